@@ -1,0 +1,26 @@
+"""What a column of flows means. Sites, the coordinator and stored detectors all speak of columns this way."""
+
+from dataclasses import dataclass
+
+BENIGN = "benign"
+UNLABELLED = -1
+SHARED = "shared"
+CONTEXT = "context"
+
+
+@dataclass(frozen=True)
+class Field:
+    """One feature. Two fields hold the same quantity when their `key`s are equal."""
+
+    name: str
+    # SHARED, CONTEXT, or the family of formats whose own column this is, such as "zeek".
+    group: str
+    unit: str = ""
+    # None for a number. A category's value is its index here, or len(vocabulary) for any other word.
+    vocabulary: tuple[str, ...] | None = None
+    # The vocabulary was collected from the data, not declared by the format, so it is as private as the rows.
+    collected: bool = False
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.group, self.name

@@ -1,0 +1,72 @@
+"""A table of flows: what every reader gives and everything else takes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from fedids.errors import InputError
+from fedids.fields import UNLABELLED, Field
+
+
+@dataclass(frozen=True, eq=False)
+class Flows:
+    """Flows in input order, with every field that their source can give: its own, the shared ones, host context."""
+
+    source: str
+    format: str
+    fields: tuple[Field, ...]
+    # float32, one row a flow and one column a field. NaN is a missing value; there is no infinity.
+    values: np.ndarray
+    # int16 indices into `classes`, or UNLABELLED.
+    labels: np.ndarray
+    # The classes in the data's spelling, with BENIGN for normal traffic.
+    classes: tuple[str, ...] = ()
+    # Class to shared family, for the classes that have one.
+    families: dict[str, str] = field(default_factory=dict)
+    # Never features. Those that the source has of: start and end (seconds since 1970), src, dst, src_port,
+    # dst_port, proto, answered, handshake; and the columns that the caller asked to keep.
+    about: pl.DataFrame = field(default_factory=pl.DataFrame)
+    # Column to the reason why it is not a feature.
+    dropped: dict[str, str] = field(default_factory=dict)
+    # What the user should be told, such as rows that could not be read.
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def class_counts(self) -> dict[str, int]:
+        counts = np.bincount(self.labels[self.labels != UNLABELLED], minlength=len(self.classes))
+        return {name: int(count) for name, count in zip(self.classes, counts, strict=True) if count}
+
+    def labels_as(self, classes: Sequence[str], other: int = UNLABELLED) -> np.ndarray:
+        """The labels as indices into `classes`, with `other` for a class that is not among them."""
+        index = {name: i for i, name in enumerate(classes)}
+        return np.array([*(index.get(name, other) for name in self.classes), UNLABELLED], np.int16)[self.labels]
+
+    def matrix(self, fields: Sequence[Field], rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The values of `fields`, in that order and with their vocabularies."""
+        own = {item.key: i for i, item in enumerate(self.fields)}
+        if missing := [item for item in fields if item.key not in own]:
+            names = ", ".join(item.name for item in missing[:12]) + (", ..." if len(missing) > 12 else "")
+            raise InputError(
+                f"{self.source} ({self.format}) lacks {len(missing)} of the detector's fields: {names}. Use flows in "
+                "the format that it was trained on, or train with --set features=shared to score other sensors."
+            )
+        columns = [own[item.key] for item in fields]
+        matrix = self.values[rows].take(columns, axis=1)
+        for i, (wanted, column) in enumerate(zip(fields, columns, strict=True)):
+            if wanted.vocabulary != self.fields[column].vocabulary:
+                matrix[:, i] = self._recode(matrix[:, i], self.fields[column], wanted)
+        return matrix
+
+    def _recode(self, codes: np.ndarray, held: Field, wanted: Field) -> np.ndarray:
+        if np.isnan(codes).all():
+            return codes
+        if held.vocabulary is None or wanted.vocabulary is None:
+            kinds = ("numbers", "words") if held.vocabulary is None else ("words", "numbers")
+            raise InputError(f"{self.source}: {held.name} holds {kinds[0]}, where {kinds[1]} are expected. Fix it.")
+        index = {word: i for i, word in enumerate(wanted.vocabulary)}
+        table = np.array([*(index.get(word, len(index)) for word in held.vocabulary), len(index), np.nan], np.float32)
+        return table[np.nan_to_num(codes, nan=-1).astype(np.intp)]
