@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 BENIGN = "benign"
+# The class of an attack that is not told apart from the others.
+ATTACK = "attack"
 UNLABELLED = -1
 SHARED = "shared"
 CONTEXT = "context"

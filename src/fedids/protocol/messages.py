@@ -1,0 +1,129 @@
+"""Every task and reply. Nothing else passes between a site and the coordinator."""
+
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, SerializationInfo, ValidationInfo
+
+from fedids.fields import Field
+from fedids.recipes.schema import Recipe
+
+PROTOCOL = 1
+
+
+def _stash(array: np.ndarray, info: SerializationInfo) -> str:
+    """On the wire, arrays travel beside the JSON, which holds their keys."""
+    arrays: Any = info.context
+    key = str(len(arrays))
+    arrays[key] = np.asarray(array, order="C")
+    return key
+
+
+def _fetch(value: Any, info: ValidationInfo) -> np.ndarray:
+    if isinstance(value, np.ndarray | np.generic):
+        return np.asarray(value)
+    if isinstance(value, str) and value in (info.context or {}):
+        return (info.context or {})[value]
+    raise ValueError("expected an array")
+
+
+Array = Annotated[np.ndarray, PlainValidator(_fetch), PlainSerializer(_stash)]
+Arrays = dict[str, Array]
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Plan(Message):
+    """What the sites agreed. Every later task repeats it, so a restarted site needs no catching up."""
+
+    recipe: Recipe
+    seed: int
+    fields: tuple[Field, ...]
+    # The model's output units, benign first.
+    classes: tuple[str, ...]
+    families: dict[str, str]
+
+
+class Describe(Message):
+    kind: Literal["describe"] = "describe"
+    recipe: Recipe
+
+
+class Planned(Message):
+    """A task whose replies are summed."""
+
+    plan: Plan
+    encoder: Arrays
+
+
+class Summarise(Planned):
+    kind: Literal["summarise"] = "summarise"
+    statistic: str
+    arguments: Arrays = {}
+
+
+class Train(Planned):
+    kind: Literal["train"] = "train"
+    round: int
+    # The round that produced `weights`.
+    version: int
+    weights: Array
+    class_counts: Array
+    rate: float
+    steps: int
+    # SCAFFOLD's mean of the members' control variates.
+    variate: Array | None
+    # The last round in which this site's reply was counted, or 0 to start its state afresh.
+    counted: int
+
+
+class SumVariates(Planned):
+    """Rebuilds the coordinator's variate when membership changes."""
+
+    kind: Literal["variates"] = "variates"
+    size: int
+    counted: int
+
+
+class Evaluate(Planned):
+    kind: Literal["evaluate"] = "evaluate"
+    weights: Array
+    part: Literal["validation", "test"]
+    calibration: Arrays
+
+
+class Personalise(Planned):
+    """The site builds its own detector and keeps it. The reply is that detector's tally on the site's test rows."""
+
+    kind: Literal["personalise"] = "personalise"
+    weights: Array
+    class_counts: Array
+    calibration: Arrays
+
+
+class Description(Message):
+    kind: Literal["description"] = "description"
+    protocol: int
+    format: str
+    fields: tuple[Field, ...]
+    classes: tuple[str, ...]
+    families: dict[str, str]
+
+
+class Sums(Message):
+    kind: Literal["sums"] = "sums"
+    sums: Arrays
+    # A compressed update, which stands in for sums["update"].
+    packed: Arrays | None = None
+
+
+class Refusal(Message):
+    """A fixed reason, never free text, so that no path or value can leave a site in an error."""
+
+    kind: Literal["refusal"] = "refusal"
+    reason: Literal["policy", "budget", "fields", "replay", "error"]
+
+
+Summed = Summarise | Train | SumVariates | Evaluate | Personalise

@@ -1,0 +1,123 @@
+"""The parts that cannot go together. The schema refuses them, and the docs list them, from this one table."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from fedids.recipes.schema import Recipe
+
+
+class Conflict(NamedTuple):
+    one: str
+    other: str
+    reason: str
+    holds: Callable[["Recipe"], object]
+
+
+_HIDDEN = "`aggregation=masked` or `encrypted`"
+_SINGLES = "`screen`, `norm_clip` or a `combiner` other than `mean`"
+
+CONFLICTS = (
+    Conflict(
+        _HIDDEN,
+        _SINGLES,
+        "those look at each site's update, and the coordinator sees only their sum.",
+        lambda r: r.aggregation != "plain" and r.needs_single_replies,
+    ),
+    Conflict(
+        _HIDDEN,
+        "`top_k` or `quantise`",
+        "a hidden update is dense and full width, so nothing would be saved.",
+        lambda r: r.aggregation != "plain" and r.compressed,
+    ),
+    Conflict(
+        "`buffer`",
+        f"{_HIDDEN}, {_SINGLES}, or `site_fraction`",
+        "each of those needs a set of sites that is fixed when the round starts.",
+        lambda r: r.buffer and (r.aggregation != "plain" or r.needs_single_replies or r.site_fraction < 1),
+    ),
+    Conflict(
+        "`algorithm=scaffold`",
+        "`norm_clip`, a `combiner` other than `mean`, or `weighting=dswa`",
+        "its control variates stay in step only under a mean with fixed weights. Set `algorithm=fedavg`.",
+        lambda r: r.algorithm == "scaffold" and (r.norm_clip or r.combiner != "mean" or r.weighting == "dswa"),
+    ),
+    Conflict(
+        "`epsilon`",
+        "`host_context`, `smote`, `batch_norm`, `outliers`, `patience`, `weighting=dswa` or per-site `scaling`",
+        "through those, one row changes what other rows contribute. Start from `--recipe private`.",
+        lambda r: (
+            r.epsilon
+            and (
+                any((r.host_context, r.smote, r.batch_norm, r.outliers, r.patience))
+                or (r.weighting == "dswa" or r.scaling != "federation")
+            )
+        ),
+    ),
+    Conflict(
+        "`epsilon`",
+        "an `encoding` other than `piecewise`, `min_correlation`, `selection`, `pca`, `class_thresholds`, "
+        "`round_patience` or `hybrid=ensemble`",
+        "those send figures that have no bound on what one row adds, so they cannot be charged.",
+        lambda r: (
+            r.epsilon
+            and (
+                any((r.min_correlation, r.pca, r.class_thresholds, r.round_patience))
+                or (r.encoding, r.selection, r.hybrid) != ("piecewise", "none", "own")
+            )
+        ),
+    ),
+    Conflict(
+        "`epsilon`",
+        "`epochs`, `adversarial` or a `model` other than `mlp`",
+        "private steps are counted in `steps`, and clip each row's gradient through dense layers only.",
+        lambda r: r.epsilon and (r.epochs or r.adversarial or r.model != "mlp"),
+    ),
+    Conflict(
+        "`model=autoencoder` or `vae`",
+        "`smote`, `min_correlation`, `selection`, `focal`, `class_weights`, `class_thresholds`, `weighting=dswa` "
+        "or `decoding=family`",
+        "those need attack labels, which these models do not use.",
+        lambda r: (
+            not r.needs_labels
+            and (
+                any((r.smote, r.min_correlation, r.focal, r.class_weights, r.class_thresholds))
+                or (r.selection != "none" or r.weighting == "dswa" or r.decoding == "family")
+            )
+        ),
+    ),
+    Conflict(
+        "`validation_fraction=0`",
+        "`selection`, `class_thresholds`, `patience`, `round_patience`, `model=autoencoder` or `vae`",
+        "those choose on validation rows.",
+        lambda r: (
+            not r.validation_fraction
+            and (r.selection != "none" or r.class_thresholds or r.patience or r.round_patience or not r.needs_labels)
+        ),
+    ),
+    Conflict(
+        "`patience` or `min_epochs`",
+        "`epochs=0` or `epochs` below `min_epochs`",
+        "they shorten a round of several epochs. Raise `epochs`.",
+        lambda r: (r.patience and not r.epochs) or r.min_epochs > r.epochs,
+    ),
+    Conflict(
+        "`momentum`",
+        "`optimiser=adam`",
+        "Adam has a momentum of its own. Set `momentum=0`.",
+        lambda r: r.momentum and r.optimiser == "adam",
+    ),
+    Conflict(
+        "`update_noise`",
+        "`update_clip=0`",
+        "the noise is scaled by the clipping length.",
+        lambda r: r.update_noise and not r.update_clip,
+    ),
+    Conflict(
+        "`buckets`",
+        "`combiner=mean`",
+        "a mean of group means is the mean.",
+        lambda r: r.buckets > 1 and r.combiner == "mean",
+    ),
+    Conflict("`hidden=[]`", "any model", "each needs at least one hidden layer.", lambda r: not r.hidden),
+)
