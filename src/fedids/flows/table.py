@@ -1,13 +1,23 @@
 """A table of flows: what every reader gives and everything else takes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from fedids.errors import InputError
 from fedids.fields import UNLABELLED, Field
+
+
+class Lineage(NamedTuple):
+    """One label's class at each of the four depths."""
+
+    binary: str
+    family: str
+    category: str
+    attack: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +42,11 @@ class Flows:
     dropped: dict[str, str] = field(default_factory=dict)
     # What the user should be told, such as rows that could not be read.
     notes: tuple[str, ...] = ()
+    # The labels at every depth: int16 indices into `lineages`, or UNLABELLED.
+    finest: np.ndarray = field(default_factory=lambda: np.empty(0, np.int16))
+    lineages: tuple[Lineage, ...] = ()
+    # Fields that copy the label here. Nothing learns from them, but a detector trained elsewhere may ask for them.
+    aside: dict[Field, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -47,7 +62,8 @@ class Flows:
 
     def matrix(self, fields: Sequence[Field], rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The values of `fields`, in that order and with their vocabularies."""
-        own = {item.key: i for i, item in enumerate(self.fields)}
+        held = (*self.fields, *self.aside)
+        own = {item.key: i for i, item in enumerate(held)}
         if missing := [item for item in fields if item.key not in own]:
             names = ", ".join(item.name for item in missing[:12]) + (", ..." if len(missing) > 12 else "")
             raise InputError(
@@ -55,11 +71,23 @@ class Flows:
                 "the format that it was trained on, or train with --set features=shared to score other sensors."
             )
         columns = [own[item.key] for item in fields]
-        matrix = self.values[rows].take(columns, axis=1)
+        values = self.values[rows]
+        if max(columns, default=0) >= len(self.fields):
+            values = np.column_stack([values, *(column[rows] for column in self.aside.values())])
+        matrix = values.take(columns, axis=1)
         for i, (wanted, column) in enumerate(zip(fields, columns, strict=True)):
-            if wanted.vocabulary != self.fields[column].vocabulary:
-                matrix[:, i] = self._recode(matrix[:, i], self.fields[column], wanted)
+            if wanted.vocabulary != held[column].vocabulary:
+                matrix[:, i] = self._recode(matrix[:, i], held[column], wanted)
         return matrix
+
+    def setting_aside(self, columns: Sequence[int]) -> "Flows":
+        """These flows without the fields at `columns`. The values, which may not fit in memory, move in place."""
+        aside = {self.fields[i]: np.array(self.values[:, i]) for i in columns}
+        rest = [i for i in range(len(self.fields)) if i not in columns]
+        values = self.values.reshape(-1)[: len(self) * len(rest)].reshape(len(self), len(rest))
+        for start in range(0, len(self), 1 << 16):
+            values[start : start + (1 << 16)] = self.values[start : start + (1 << 16), rest]
+        return replace(self, fields=tuple(self.fields[i] for i in rest), values=values, aside=aside)
 
     def _recode(self, codes: np.ndarray, held: Field, wanted: Field) -> np.ndarray:
         if np.isnan(codes).all():

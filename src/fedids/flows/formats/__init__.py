@@ -1,0 +1,37 @@
+"""Which format a table is in, told by its column names."""
+
+from collections.abc import Sequence
+
+from fedids.flows.formats import cicflowmeter, datasets, sensors
+from fedids.flows.formats.declare import Format, key
+
+# Of two that fit equally well, the earlier wins.
+FORMATS = (
+    *(sensors.ZEEK, sensors.ARGUS, sensors.NFDUMP),
+    *(cicflowmeter.PYTHON, cicflowmeter.TII_SSRC_23, cicflowmeter.CORRECTED),
+    *(cicflowmeter.CICIDS2017, cicflowmeter.CICIDS2018, cicflowmeter.JAVA),
+    *(datasets.UNSW_NB15, datasets.TON_IOT, datasets.NETFLOW),
+    *(datasets.CIC_IOT2023_39, datasets.CIC_IOT2023, datasets.EDGE_IIOTSET),
+)
+# Names that anybody's table may have, so that they point to no format.
+_COMMONPLACE = """duration dur flowduration proto protocol protocoltype service state bytes packets rate min max avg
+    std variance flags tcpflags srcbytes dstbytes srcpkts dstpkts inbytes outbytes tcp udp icmp http https dns"""
+
+
+def recognise(names: Sequence[str]) -> Format | None:
+    """The format that knows most of these columns, or None if they are somebody's own table."""
+    keys, spelt = {key(name) for name in names} - {""}, {name.lower() for name in names}
+    if "eventtype" in keys and keys & {"flowid", "flowstart", "statsuptime", "enginemessage", "alertsignature"}:
+        return sensors.SURICATA
+
+    def fit(format: Format) -> int:
+        known = keys & format.spellings.keys()
+        features = {name for name in known if not format.named[format.spellings[name]].reason}
+        marked = not format.marks or not spelt.isdisjoint(format.marks)
+        telling = features - set(_COMMONPLACE.split()) or "firstseen" in known
+        # A few of a format's columns are enough only when there is little else.
+        enough = len(known) >= min(2 + 3 * len(keys - known - {"label"}), 12)
+        return len(known) if marked and telling and enough else 0
+
+    best = max(FORMATS, key=fit)
+    return best if fit(best) else None

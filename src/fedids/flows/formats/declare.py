@@ -1,0 +1,133 @@
+"""The terms in which a format is declared. Expressions use the format's own column names, on cleaned cells."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import polars as pl
+
+# A word is trimmed and put in lower case; text is kept as it is; a time becomes seconds since 1970.
+Kind = Literal["number", "word", "text", "time"]
+
+
+def key(name: str) -> str:
+    """What is left of a name whatever its case, spacing and punctuation."""
+    return re.sub(r"[\W_]+", "", name.lower())
+
+
+@dataclass(frozen=True)
+class Column:
+    """Numbers, and words with a vocabulary, are features unless there is a `reason` against it."""
+
+    kind: Kind
+    unit: str = ""
+    vocabulary: tuple[str, ...] | None = None
+    reason: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Format:
+    name: str
+    # Formats of one group give the same meaning to the same column name.
+    group: str
+    # "name|other spelling|...": what the column holds.
+    columns: dict[str, Column]
+    # If any are given, a file must spell one of these columns just so, case apart.
+    marks: tuple[str, ...] = ()
+    # Columns that are worked out when a file lacks them.
+    fill: dict[str, pl.Expr] = field(default_factory=dict)
+    # Further features. One named after a column takes its place.
+    derived: dict[str, pl.Expr] = field(default_factory=dict)
+    shared: dict[str, pl.Expr] = field(default_factory=dict)
+    about: dict[str, pl.Expr] = field(default_factory=dict)
+    # Which records are flows.
+    only: pl.Expr | None = None
+    # JSON keys that the sensor leaves out when it has no value for them.
+    unset: tuple[str, ...] = ()
+    # Columns about replies, which are all zero when the sensor writes each direction as a record of its own.
+    replies: tuple[str, ...] = ()
+    # Label columns, coarsest first.
+    labels: tuple[str, ...] = ()
+    # Category: "attack|other spelling, ...". Other labels are their own category.
+    classes: dict[str, str] = field(default_factory=dict)
+    relabel: Callable[[str], str] = str
+    labelled_by_file_name: bool = False
+    sensor: bool = False
+    day_first: bool | None = None
+
+    @cached_property
+    def named(self) -> dict[str, Column]:
+        """Every column by its first spelling."""
+        own = {spellings.split("|")[0]: column for spellings, column in self.columns.items()}
+        return own | dict.fromkeys(self.labels, LABEL)
+
+    @cached_property
+    def spellings(self) -> dict[str, str]:
+        """From the key of any spelling to the first spelling."""
+        listed = [spellings.split("|") for spellings in (*self.columns, *self.labels)]
+        return {key(name): names[0] for names in listed for name in names}
+
+
+ADDRESS = Column("text", reason="an address")
+PORT = Column("number", reason="a port")
+TIME = Column("time", reason="a time")
+ID = Column("text", reason="an identifier")
+LABEL = Column("text", reason="a label")
+FREE_TEXT = Column("text", reason="free text")
+NUMBER, SECONDS, PACKETS, BYTES = (Column("number", unit) for unit in ("", "s", "packets", "bytes"))
+
+
+def each(column: Column, names: str) -> dict[str, Column]:
+    return {name.strip(): column for name in names.split(",")}
+
+
+def words(vocabulary: str) -> Column:
+    return Column("word", vocabulary=tuple(vocabulary.split()))
+
+
+def unused(reason: str) -> Column:
+    return Column("text", reason=reason)
+
+
+# Protocol numbers are turned into these names.
+PROTOCOL = words("tcp udp icmp")
+FLAG_BITS = {"fin": 1, "syn": 2, "rst": 4, "psh": 8, "ack": 16, "urg": 32}
+SHARED_COLUMNS = {
+    "duration": SECONDS,
+    "protocol": PROTOCOL,
+    **each(PACKETS, "packets, src_packets, dst_packets"),
+    **each(BYTES, "ip_bytes, src_ip_bytes, dst_ip_bytes"),
+    **each(NUMBER, "tcp_syn, tcp_fin, tcp_rst"),
+}
+ETHERNET_HEADER = 14
+
+
+def counts(src_packets: str, dst_packets: str, src_bytes: str, dst_bytes: str, header: int = 0) -> dict[str, pl.Expr]:
+    """The shared packet and byte counts, from bytes that include `header` more than the IP layer in each packet."""
+    sent, received = pl.col(src_packets), pl.col(dst_packets)
+    return directions(sent, received, pl.col(src_bytes), pl.col(dst_bytes), header)
+
+
+def directions(src: pl.Expr, dst: pl.Expr, out: pl.Expr, back: pl.Expr, header: int = 0) -> dict[str, pl.Expr]:
+    if header:
+        out, back = out - header * src, back - header * dst
+    packets = {"packets": src + dst, "src_packets": src, "dst_packets": dst}
+    return packets | {"ip_bytes": out + back, "src_ip_bytes": out, "dst_ip_bytes": back}
+
+
+def tcp(seen: Callable[[str], pl.Expr], protocol: str | None = None) -> dict[str, pl.Expr]:
+    """The shared flags: whether either side sent each. They are 0 outside TCP."""
+    is_tcp = pl.col(protocol) == "tcp" if protocol else pl.lit(True)
+    return {f"tcp_{flag}": (seen(flag) & is_tcp).fill_null(False) for flag in ("syn", "fin", "rst")}
+
+
+def has(flags: pl.Expr, *names: str) -> pl.Expr:
+    mask = sum(FLAG_BITS[name] for name in names)
+    return (flags.cast(pl.Int64, strict=False) & mask) == mask
+
+
+def endpoints(src: str, src_port: str, dst: str, dst_port: str, start: str | None = None) -> dict[str, pl.Expr]:
+    names = {"src": src, "src_port": src_port, "dst": dst, "dst_port": dst_port, "start": start}
+    return {name: pl.col(column) for name, column in names.items() if column}

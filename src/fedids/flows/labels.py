@@ -1,0 +1,201 @@
+"""Label cells to classes at four depths, labels from Suricata's alerts, and columns that copy the label."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from fedids.errors import InputError
+from fedids.fields import BENIGN, UNLABELLED
+from fedids.flows.cells import MISSING, clean_word
+from fedids.flows.formats.declare import Format, key
+from fedids.flows.table import Lineage
+
+ATTACK = "attack"
+BENIGN_NAMES = frozenset({"benign", "normal", "benigntraffic", "normaltraffic", "legitimate", "legit", "clean"})
+# Mirai is a category of its own wherever it occurs, although it floods, scans and guesses.
+FAMILIES = {
+    "DoS/DDoS": r"\bd?r?dos|dos\b|flood|denial of service|slowloris",
+    "reconnaissance": r"scan|recon|fingerprint|information gathering|sweep|\bprobe\b",
+    "brute force": r"brute|patator|password",
+}
+MOST_CLASSES = 5000
+_NO, _YES = {"0", "false", "no", "f"}, {"1", "true", "yes", "t"}
+_VERDICTS = _YES | {"malicious", ATTACK, "anomaly", "anomalous", "abnormal"}
+_NO_LABEL = {"background", "unknown", "unlabelled", "unlabeled", "needmanuallabel", "nolabel"}
+_JOIN = "\x1f"
+
+
+def _label_key(label: str) -> str:
+    word = clean_word(label) or ""
+    return word if re.fullmatch(r"-?[\d.]+", word) else key(word)
+
+
+def _lineage(category: str, attack: str) -> Lineage:
+    if key(category) == BENIGN:
+        return Lineage(BENIGN, BENIGN, BENIGN, BENIGN)
+    names = [] if key(category) == "mirai" else [name.lower().replace("_", " ") for name in (category, attack)]
+    families = (family for name in names for family, pattern in FAMILIES.items() if re.search(pattern, name))
+    return Lineage(ATTACK, next(families, category), category, attack)
+
+
+class Labeller:
+    """Numbers the distinct labels of one source as they come."""
+
+    def __init__(self, source: str, format: Format, benign: str | None) -> None:
+        self.source, self.format = source, format
+        self.benign = None if benign is None else _label_key(benign)
+        self.lineages: dict[Lineage, int] = {}
+        # The values met in the coarsest label column.
+        self.met: set[str] = set()
+        # Key of any spelling to (category, attack).
+        self.known = {
+            key(spelling): (category, attack.split("|")[0].strip())
+            for category, attacks in format.classes.items()
+            for attack in attacks.split(",")
+            for spelling in attack.split("|")
+        }
+        self.spelt = {key(category): category for category in format.classes}
+
+    def number(self, cells: pl.DataFrame, ruled: pl.Series | None) -> np.ndarray:
+        """Each row's index into `lineages`. `cells` are its labels, coarsest first; `ruled` overrides them."""
+        columns = [cells[name].cast(pl.String).fill_null("") for name in cells.columns]
+        first = pl.lit("") if ruled is None else ruled.cast(pl.String).fill_null("")
+        joined = pl.select(pl.concat_str(first, *columns, separator=_JOIN)).to_series()
+        distinct = joined.unique().sort()
+        numbers = []
+        for row in distinct:
+            rule, *labels = row.split(_JOIN)
+            lineage = self._named([rule]) if rule else self._read(labels)
+            numbers.append(UNLABELLED if lineage is None else self.lineages.setdefault(lineage, len(self.lineages)))
+            if len(self.lineages) > MOST_CLASSES:
+                raise InputError(
+                    f"{self.source}: {', '.join(cells.columns)} holds over {MOST_CLASSES} different labels. "
+                    "Name the column of classes with --label."
+                )
+        return joined.replace_strict(distinct, numbers, return_dtype=pl.Int16).to_numpy()
+
+    def of_file(self, name: str) -> str | None:
+        stem = key(name.split(".")[0]).rstrip("0123456789")
+        return self.known[stem][1] if stem in self.known else None
+
+    def _read(self, cells: Sequence[str]) -> Lineage | None:
+        labels = [self.format.relabel(cell.strip()) for cell in cells if cell.strip().lower() not in MISSING]
+        keys = [_label_key(label) for label in labels]
+        if not labels or (keys[0] in _NO_LABEL and keys[0] not in self.known and keys[0] != self.benign):
+            return None
+        self.met.add(keys[0])
+        if self.benign in keys or keys[0] in BENIGN_NAMES or (keys[0] in _NO and self.benign is None):
+            return _lineage(BENIGN, BENIGN)
+        if keys[0] in _NO and len(labels) > 1 and self.benign not in _YES:
+            return _lineage(BENIGN, BENIGN)
+        # A row marked as an attack stays one, whatever its finer labels say.
+        vague = _VERDICTS | _NO | BENIGN_NAMES
+        if names := [label for label, word in zip(labels, keys, strict=True) if word not in vague]:
+            return self._named(names)
+        plain = keys[0] == "malicious" or (keys[0] in _YES and self.benign is not None)
+        return self._named([keys[0] if plain else ATTACK if keys[0] in _YES else labels[0]])
+
+    def _named(self, names: Sequence[str]) -> Lineage:
+        tidy = (re.sub(r"^(\d+)\.0+$", r"\1", " ".join(name.split())) for name in (names[0], names[-1]))
+        category, attack = (self.spelt.setdefault(_label_key(name) or name, name) for name in tidy)
+        if key(category) in BENIGN_NAMES:
+            return _lineage(BENIGN, BENIGN)
+        if len(names) == 1:
+            category, attack = self.known.get(key(attack), (category, attack))
+        return _lineage(category, attack)
+
+    def check(self, published: bool) -> None:
+        """Refuse labels that do not say which flows are benign. A published format may hold attacks alone."""
+        if self.benign is not None or self.met & BENIGN_NAMES or self.met <= _VERDICTS | _NO:
+            return
+        if published and not any(word.lstrip("-").isdigit() for word in self.met - _YES - _NO):
+            return
+        examples = ", ".join(sorted(self.spelt.get(word, word) for word in self.met)[:12])
+        raise InputError(f"{self.source}: cannot tell which label is benign among {examples}. Name it with --benign.")
+
+
+class Alerts:
+    """Suricata writes a flow's alerts as they fire and the flow when it ends, so alerts wait here for their flow."""
+
+    MOST_WAITING = 1_000_000
+    # Rules of these categories report oddities, which show neither an attack nor its absence.
+    _INFORMATIONAL = ("Not Suspicious Traffic", "Unknown Traffic", "Generic Protocol Command Decode")
+    _COLUMNS = ("flow_id", "alert.severity", "alert.category", "alert.signature")
+    INPUTS = (*_COLUMNS, "flow.alerted")
+
+    def __init__(self) -> None:
+        self.waiting = pl.DataFrame(schema=dict.fromkeys(self._COLUMNS, pl.String))
+
+    def label(self, events: pl.DataFrame) -> pl.DataFrame:
+        """`events`, with each flow given the category and signature of its most severe alert."""
+        kind, category = pl.col("event_type"), pl.col("alert.category")
+        informational = category.is_in(self._INFORMATIONAL)
+        new = events.filter(kind == "alert").select(self._COLUMNS).cast(pl.String).drop_nulls("flow_id")
+        alerts = pl.concat([self.waiting, new])
+        rank = pl.col("alert.severity").cast(pl.Float64, strict=False).fill_null(99) + 100 * informational
+        alerts = alerts.filter(rank.fill_null(0).rank("ordinal").over("flow_id") == 1)
+        ended = events.filter(kind == "flow").select("flow_id")
+        self.waiting = alerts.join(ended, on="flow_id", how="anti", maintain_order="left").tail(self.MOST_WAITING)
+        events = events.drop(self._COLUMNS[1:]).join(alerts, on="flow_id", how="left", maintain_order="left")
+        alerted = pl.col("alert.signature").is_not_null() | (pl.col("flow.alerted").str.to_lowercase() == "true")
+        named = pl.when(informational).then(pl.lit("unknown")).otherwise(category.replace("", None))
+        otherwise = pl.when(alerted).then(pl.lit("malicious")).otherwise(pl.lit(BENIGN))
+        return events.with_columns(named.fill_null(otherwise).alias("alert.category"))
+
+
+class Copies:
+    """Finds the columns that are the label under other names or codes, over all the rows of a source."""
+
+    _MOST_PAIRS = 2 * MOST_CLASSES
+
+    def __init__(self) -> None:
+        # For each column still under suspicion, the (label, value) pairs met.
+        self.pairs: dict[str, set[tuple[int, object]]] | None = None
+
+    def see(self, cells: pl.DataFrame, finest: np.ndarray, lineages: Sequence[Lineage]) -> None:
+        if self.pairs is None:
+            self.pairs = {name: set() for name in cells.columns}
+        benign = next((i for i, lineage in enumerate(lineages) if lineage.binary == BENIGN), None)
+        labelled = pl.Series(finest != UNLABELLED)
+        labels = pl.Series(finest).filter(labelled)
+        # Nearly every column is cleared by the first few rows.
+        for rows in (slice(200), slice(None)):
+            for name, pairs in list(self.pairs.items()):
+                if name not in cells.columns:
+                    continue
+                column = cells[name].filter(labelled)[rows]
+                column = column.fill_nan(None) if column.dtype.is_float() else column.cast(pl.String)
+                pairs.update(pl.DataFrame({"a": labels[rows], "b": column}).unique().head(self._MOST_PAIRS).iter_rows())
+                held = [label for label, _ in pairs if label == benign or column.dtype.is_float()]
+                if len(held) > len(set(held)) or len(pairs) >= self._MOST_PAIRS:
+                    del self.pairs[name]
+
+    def found(self, finest: np.ndarray, lineages: Sequence[Lineage], least_rows: int) -> list[str]:
+        """A copy has one value on all benign rows and on no others. Without benign rows, it has one for each class."""
+        rows = np.bincount(finest[finest != UNLABELLED], minlength=len(lineages))
+        benign = next((i for i, lineage in enumerate(lineages) if lineage.binary == BENIGN), None)
+        sides = sorted(rows)[-2:] if benign is None else [rows[benign], rows.sum() - rows[benign]]
+        if len(sides) < 2 or min(sides) < least_rows:
+            return []
+
+        def copies(pairs: set[tuple[int, object]]) -> bool:
+            if benign is None:
+                return len(pairs) == len({value for _, value in pairs}) == len(lineages)
+            normal = {value for label, value in pairs if label == benign}
+            return normal.isdisjoint(value for label, value in pairs if label != benign)
+
+        return [name for name, pairs in (self.pairs or {}).items() if pairs and copies(pairs)]
+
+
+def at_depth(finest: np.ndarray, lineages: Sequence[Lineage], depth: str) -> tuple[np.ndarray, tuple[str, ...], dict]:
+    """The labels, classes and families of a `Flows` at one of the four depths."""
+    names = [getattr(lineage, depth) for lineage in lineages]
+    classes = tuple(sorted(set(names), key=lambda name: (name != BENIGN, name)))
+    index = {name: i for i, name in enumerate(classes)}
+    labels = np.array([*(index[name] for name in names), UNLABELLED], np.int16)[finest]
+    family: dict[str, str | None] = {}
+    for name, lineage in zip(names, lineages, strict=True):
+        family[name] = lineage.family if family.get(name, lineage.family) == lineage.family else None
+    return labels, classes, {name: family[name] for name in classes if family[name] in (BENIGN, *FAMILIES)}
