@@ -8,11 +8,13 @@ import safetensors.numpy
 from pydantic import Discriminator, TypeAdapter
 from safetensors import SafetensorError
 
+from fedids.packing import to_tensors
+from fedids.protocol.masking import MaskingReply, MaskingTask
 from fedids.protocol.messages import Describe, Description, Message, Plan, Refusal, Summed, Sums
 
 MAX_BYTES = 256 * 2**20
 
-Known = Describe | Summed | Description | Sums | Refusal
+Known = Describe | Summed | Description | Sums | Refusal | MaskingTask | MaskingReply
 
 
 @cache
@@ -21,9 +23,7 @@ def _adapter() -> TypeAdapter[Known]:
 
 
 def encode(message: Message) -> bytes:
-    arrays: dict[str, np.ndarray] = {}
-    text = message.model_dump_json(context=arrays)
-    return safetensors.numpy.save(arrays | {"json": np.frombuffer(text.encode(), np.uint8)})
+    return safetensors.numpy.save(to_tensors(message))
 
 
 def decode(data: bytes) -> Known:
@@ -39,9 +39,15 @@ def decode(data: bytes) -> Known:
 
 
 def payload(value: object) -> int:
-    """The bytes of a message's arrays: nearly its size on the wire, without the cost of encoding it."""
+    """The bytes of a message's arrays and keys: nearly its size on the wire, without the cost of encoding it."""
+    if isinstance(value, bytes):
+        return len(value)
     if isinstance(value, np.ndarray):
         return value.nbytes
     if isinstance(value, dict):
         return sum(map(payload, value.values()))
-    return payload(vars(value)) if isinstance(value, Message) and not isinstance(value, Plan) else 0
+    if isinstance(value, tuple):
+        return sum(map(payload, value))
+    # Not isinstance, which is slow to say no for a pydantic class.
+    parents = type(value).__mro__
+    return payload(vars(value)) if Message in parents and Plan not in parents else 0
