@@ -117,6 +117,11 @@ def test_a_damaged_or_newer_state_is_refused():
     counter = HostContext()
     counter.step(steady(100))
     state = counter.state()
-    for bad in (b"", state[:40], state[: len(state) // 2], state.replace(b"context 1", b"context 2")):
+    for bad in (
+        b"",
+        state[:-20] + b"\7" + state[-19:],
+        state[: len(state) // 2],
+        state.replace(b"context 1", b"context 2"),
+    ):
         with pytest.raises(InputError, match="damaged or from a newer"):
             HostContext.restore(bad)

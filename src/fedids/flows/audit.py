@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from fedids.fields import BENIGN, CONTEXT, SHARED, UNLABELLED
+from fedids.flows.context import in_time_order
 from fedids.flows.table import Flows
 
 # Rows on which columns are scored, and on which duplicates are counted, when the audit is not thorough.
@@ -18,8 +19,9 @@ _MIN_ROWS = 30
 _BIN_ROWS = 20
 # A shortcut avoids this share of the errors of always guessing the largest class, and leads the next feature by this.
 _SKILL, _LEAD = 0.9, 0.2
-_MAX_SHORTCUTS = 3
+_MAX_SHORTCUTS = 2
 _WORTH_SAYING = 0.01
+_OUT_OF_ORDER = "The rows are not in time order, so their host context means little. Sort them by time."
 
 
 def audit(flows: Flows, thorough: bool = True) -> dict[str, Any]:
@@ -29,12 +31,10 @@ def audit(flows: Flows, thorough: bool = True) -> dict[str, Any]:
     """
     repeats = _repeats(flows, _sample(len(flows), len(flows) if thorough else _QUICK_COMPARED))
     scored = _score_columns(flows, _THOROUGH_SCORED if thorough else _QUICK_SCORED)
-    return {
-        **summary(flows),
-        **repeats,
-        **scored,
-        "findings": [*map(_shortcut_finding, scored["shortcuts"]), *_repeat_findings(repeats, len(flows))],
-    }
+    findings = [*map(_shortcut_finding, scored["shortcuts"]), *_repeat_findings(repeats, len(flows))]
+    if any(field.group == CONTEXT for field in flows.fields) and "end" in flows.about:
+        findings += [] if in_time_order(flows.about) else [_OUT_OF_ORDER]
+    return {**summary(flows), **repeats, **scored, "findings": findings}
 
 
 def summary(flows: Flows) -> dict[str, Any]:
@@ -98,8 +98,10 @@ class _Score:
 def _score_columns(flows: Flows, most: int) -> dict[str, Any]:
     known = np.flatnonzero(flows.labels != UNLABELLED)
     rows = known[_sample(len(known), most)]
-    labels = flows.labels[rows].astype(np.int64)
-    attack = np.array([name != BENIGN for name in flows.classes], np.int64)[labels]
+    # A leak shows best at the finest labels, whichever are being trained on.
+    labels = (flows.finest if flows.lineages else flows.labels)[rows].astype(np.int64)
+    names = [lineage.attack for lineage in flows.lineages] or flows.classes
+    attack = np.array([name != BENIGN for name in names], np.int64)[labels]
     depths = {
         depth: target
         for depth, target in (("class", labels), ("binary", attack))

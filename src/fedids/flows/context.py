@@ -1,6 +1,7 @@
 """Host context: what a flow's source and destination did in the last minute. Scans and floods show only there."""
 
 import io
+import zlib
 
 import numpy as np
 import polars as pl
@@ -28,7 +29,7 @@ _BLOCK = (1 << _BITS) - WINDOW_FLOWS
 # A clock reading is milliseconds in the low bits and restarts in the high ones, so it never goes back.
 _TIME_BITS = 44
 _TIME = (1 << _TIME_BITS) - 1
-_STATE_VERSION = b"fedids host context 1\n"
+_STATE_VERSION = 1
 _SCHEMA = pl.Schema(
     {"end": pl.Int64, "src": pl.String, "dst": pl.String, "dst_port": pl.Int32, "answered": pl.Boolean}
     | {"clock": pl.Int64}
@@ -52,22 +53,15 @@ class HostContext:
         # Addresses are stored and their hashes are not, since those change with the version of Polars.
         buffer = io.BytesIO()
         self._window.select(_SCHEMA.names()).write_ipc_stream(buffer, compression="lz4")
-        return _STATE_VERSION + buffer.getvalue()
+        return _heading(buffer.getvalue()) + b"\n" + buffer.getvalue()
 
     @classmethod
     def restore(cls, state: bytes) -> "HostContext":
+        heading, _, content = state.partition(b"\n")
+        if heading != _heading(content):
+            raise InputError("The stored host context is damaged or from a newer fedids. Upgrade, or start afresh.")
         context = cls()
-        try:
-            if not state.startswith(_STATE_VERSION):
-                raise ValueError("unknown version")
-            window = pl.read_ipc_stream(state.removeprefix(_STATE_VERSION))
-            if window.schema != _SCHEMA or len(window) > WINDOW_FLOWS:
-                raise ValueError("unexpected content")
-        except (ValueError, OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-            raise InputError(
-                f"The stored host context is damaged or from a newer fedids ({error}). Upgrade, or start a new store."
-            ) from error
-        context._window = _with_keys(window)
+        context._window = _with_keys(pl.read_ipc_stream(content))
         return context
 
     def _block(self, about: pl.DataFrame) -> np.ndarray:
@@ -109,13 +103,17 @@ def in_time_order(about: pl.DataFrame) -> bool:
 
     In a shuffled, reversed or class-sorted table the counts follow the row's position, so do not train on them.
     """
-    ends = about.select(_milliseconds()).to_series().to_numpy()
+    ends = about.select("end").gather_every(len(about) // _BLOCK + 1).select(_milliseconds()).to_series().to_numpy()
     ends = ends[ends > 0]
     if not len(ends):
         return False
     behind = (_clock(ends, pl.DataFrame(schema=_SCHEMA)) & _TIME) - ends
     limit = np.clip(np.ptp(ends) // 4, 2 * WINDOW_SECONDS * 1000, LATE_SECONDS * 1000)
     return bool(np.mean(behind > limit) < 0.25)
+
+
+def _heading(content: bytes) -> bytes:
+    return f"fedids host context {_STATE_VERSION} {zlib.crc32(content):08x}".encode()
 
 
 def _milliseconds() -> pl.Expr:

@@ -97,7 +97,7 @@ def _rule(table: dict[str, Any]) -> Rule:
     name = _class(table.get("class"))
     if len(table) == 1:
         raise ValueError("it has no condition. Add one, or set `default` at the top of the file")
-    networks = {
+    networks: dict[str, list[Network]] = {
         side: [ipaddress.ip_network(str(text).strip(), strict=False) for text in _listed(table, side)]
         for side in ("src", "dst", "host")
         if side in table
