@@ -19,11 +19,7 @@ class EncryptedSums:
     public: Key
 
     def total(self, tasks: Mapping[str, Summed], expected: Expected) -> Total:
-        hidden = HiddenSum(self.transport, tuple(tasks), expected)
-        try:
-            return self._total(hidden, tasks)
-        except NoSum as why:
-            return hidden.nothing(why)
+        return HiddenSum(self.transport, tuple(tasks), expected).run(lambda hidden: self._total(hidden, tasks))
 
     def _total(self, hidden: HiddenSum, tasks: Mapping[str, Summed]) -> Total:
         hidden.require(tasks, FEWEST)

@@ -30,6 +30,14 @@ class HiddenSum:
     # Site to the reason why it was lost.
     lost: dict[str, str] = field(default_factory=dict)
 
+    def run(self, steps: Callable[["HiddenSum"], Total]) -> Total:
+        try:
+            return steps(self)
+        except NoSum as why:
+            nothing = Total.empty(self.expected)
+            nothing.left_out = {site: self.lost.get(site, str(why)) for site in self.cohort}
+            return nothing
+
     def ask(
         self, tasks: Mapping[str, Message], kind: type[Reply], fault: Callable[[str, Reply], str | None]
     ) -> Iterator[tuple[str, Reply]]:
@@ -58,8 +66,3 @@ class HiddenSum:
         if why := self.expected.fault(sums, len(counted)):
             raise NoSum(f"some site spoiled the hidden sum: {why}")
         return Total(sums, list(counted), {site: why for site, why in self.lost.items() if site not in counted})
-
-    def nothing(self, why: NoSum) -> Total:
-        total = Total.empty(self.expected)
-        total.left_out = {site: self.lost.get(site, str(why)) for site in self.cohort}
-        return total

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
-from fedids.coordinator.hidden import MALFORMED, WRONG_LAYOUT, HiddenSum, NoSum
+from fedids.coordinator.hidden import MALFORMED, WRONG_LAYOUT, HiddenSum
 from fedids.coordinator.sums import Total
 from fedids.privacy import fixed_point, masks, shamir
 from fedids.protocol.checks import Expected
@@ -36,11 +36,7 @@ class MaskedSums:
     roster: Roster | None = None
 
     def total(self, tasks: Mapping[str, Summed], expected: Expected) -> Total:
-        hidden = HiddenSum(self.transport, tuple(tasks), expected)
-        try:
-            return self._total(hidden, tasks)
-        except NoSum as why:
-            return hidden.nothing(why)
+        return HiddenSum(self.transport, tuple(tasks), expected).run(lambda hidden: self._total(hidden, tasks))
 
     def _total(self, hidden: HiddenSum, tasks: Mapping[str, Summed]) -> Total:
         quorum = threshold(self.recipe, len(tasks))
