@@ -50,10 +50,12 @@ def test_rules_label_the_flows(tmp_path):
     assert report["classes"] == {"benign": 900 - outside, "outside": outside}
 
 
-def test_a_reversed_log_is_reported(tmp_path):
+def test_a_reversed_log_gives_no_host_context(tmp_path):
     lines = write_log(tmp_path / "conn.log", 0, 5000).read_text().splitlines(keepends=True)
     (tmp_path / "conn.log").write_text("".join(lines[:7] + lines[:6:-1]))
-    assert "time order" in " ".join(run(tmp_path / "conn.log").split())
+    report = json.loads(run(tmp_path / "conn.log", "--json"))[0]
+    assert "src_flows" not in report["features"]
+    assert "order" in report["notes"][0]
 
 
 def test_names_cannot_drive_the_terminal(tmp_path):

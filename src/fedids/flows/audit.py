@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from fedids.fields import BENIGN, CONTEXT, SHARED, UNLABELLED
-from fedids.flows.context import in_time_order
 from fedids.flows.table import Flows
 
 # Rows on which columns are scored, and on which duplicates are counted, when the audit is not thorough.
@@ -21,7 +20,6 @@ _BIN_ROWS = 20
 _SKILL, _LEAD = 0.9, 0.2
 _MAX_SHORTCUTS = 2
 _WORTH_SAYING = 0.01
-_OUT_OF_ORDER = "The rows are not in time order, so their host context means little. Sort them by time."
 
 
 def audit(flows: Flows, thorough: bool = True) -> dict[str, Any]:
@@ -32,8 +30,6 @@ def audit(flows: Flows, thorough: bool = True) -> dict[str, Any]:
     repeats = _repeats(flows, _sample(len(flows), len(flows) if thorough else _QUICK_COMPARED))
     scored = _score_columns(flows, _THOROUGH_SCORED if thorough else _QUICK_SCORED)
     findings = [*map(_shortcut_finding, scored["shortcuts"]), *_repeat_findings(repeats, len(flows))]
-    if any(field.group == CONTEXT for field in flows.fields) and "end" in flows.about:
-        findings += [] if in_time_order(flows.about) else [_OUT_OF_ORDER]
     return {**summary(flows), **repeats, **scored, "findings": findings}
 
 
