@@ -51,7 +51,7 @@ def test_rules_label_the_flows(tmp_path):
 
 
 def test_a_reversed_log_gives_no_host_context(tmp_path):
-    lines = write_log(tmp_path / "conn.log", 0, 5000).read_text().splitlines(keepends=True)
+    lines = write_log(tmp_path / "conn.log", 0, 5000, labelled=True).read_text().splitlines(keepends=True)
     (tmp_path / "conn.log").write_text("".join(lines[:7] + lines[:6:-1]))
     report = json.loads(run(tmp_path / "conn.log", "--json"))[0]
     assert "src_flows" not in report["features"]
