@@ -1,9 +1,11 @@
 """Cells to numbers, words and times, however they were spelt."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
 
+import numpy as np
 import polars as pl
 
 from fedids.errors import InputError
@@ -48,7 +50,7 @@ def looks_like_numbers(cells: pl.Series) -> bool:
 
 @lru_cache(maxsize=4096)
 def clean_word(cell: str, protocol: bool = False) -> str | None:
-    word = re.sub(r"^(\d+)[.,]0+$", r"\1", cell.strip().lower())
+    word = re.sub(r"^(\d+)[.,]0+$", r"\1", unicodedata.normalize("NFKC", cell).strip().lower())
     return None if word in MISSING else _PROTOCOLS.get(word, word) if protocol else word
 
 
@@ -67,6 +69,8 @@ class Spelling:
     decimal_comma: bool | None = None
     day_first: bool | None = None
     usually_day_first: bool | None = None
+    # A spreadsheet may write a time as days since 1900. A sensor's small numbers are seconds since a capture began.
+    in_days: bool | None = None
 
     def numbers(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Text as float64, with null for what is not a number."""
@@ -108,19 +112,24 @@ class Spelling:
         if cells.dtype.is_temporal():
             return cells.dt.epoch("us") / 1e6
         if cells.dtype.is_numeric():
-            return _epoch_seconds(cells.cast(pl.Float64))
+            return self._counted(cells.cast(pl.Float64))
         text = cells.cast(pl.String)
         seconds = _parse_times(text, "%Y-%m-%dT%H:%M:%S%.f%#z")
         if seconds.null_count() == text.null_count():
             return seconds
         text = text.str.strip_chars()
-        seconds = seconds.fill_null(_epoch_seconds(text.str.replace(",", ".").cast(pl.Float64, strict=False)))
+        seconds = seconds.fill_null(self._counted(text.str.replace(",", ".").cast(pl.Float64, strict=False)))
         text = self._year_first(text).str.replace(r"^(\d{4})[/.](\d+)[/.]", "$1-$2-").str.replace(r"(\d)T", "$1 ")
         text = text.str.replace(r"(:\d\d),(\d)", "$1.$2").str.replace_all(",", "").str.replace(" ?(UTC|GMT)$", "Z")
         for pattern in (date + clock for date in _DATES for clock in _CLOCKS):
             if seconds.null_count() > text.null_count():
                 seconds = seconds.fill_null(_parse_times(text, pattern))
         return seconds
+
+    def _counted(self, ticks: pl.Series) -> pl.Series:
+        if self.in_days is None and ticks.count():
+            self.in_days = bool(ticks.is_between(36_526, 73_051).all())
+        return ((ticks - 25_569) * 86_400).round(3) if self.in_days else _epoch_seconds(ticks)
 
     def _year_first(self, text: pl.Series) -> pl.Series:
         first, second = (text.str.extract(_DAY_AND_MONTH, group).cast(pl.Int8) for group in (1, 2))
@@ -139,10 +148,10 @@ class Spelling:
 
 def _epoch_seconds(ticks: pl.Series) -> pl.Series:
     # No flow is from after the year 5000, so a larger count is in milli-, micro- or nanoseconds.
+    seconds = ticks.to_numpy()
     for _ in range(3):
-        if (large := ticks > 1e11).any():
-            ticks = (ticks / 1000).zip_with(large, ticks)
-    return ticks.set(~ticks.is_finite().fill_null(True), None)
+        seconds = np.where(seconds > 1e11, seconds / 1000, seconds)
+    return pl.Series(ticks.name, np.where(np.abs(seconds) <= 1e11, seconds, np.nan), nan_to_null=True)
 
 
 def _parse_times(text: pl.Series, pattern: str) -> pl.Series:

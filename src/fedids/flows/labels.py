@@ -7,12 +7,11 @@ import numpy as np
 import polars as pl
 
 from fedids.errors import InputError
-from fedids.fields import BENIGN, UNLABELLED
+from fedids.fields import ATTACK, BENIGN, UNLABELLED
 from fedids.flows.cells import MISSING, clean_word
-from fedids.flows.formats.declare import Format, key
-from fedids.flows.table import Lineage
+from fedids.flows.formats.declare import Format
+from fedids.flows.table import Lineage, key
 
-ATTACK = "attack"
 BENIGN_NAMES = frozenset({"benign", "normal", "benigntraffic", "normaltraffic", "legitimate", "legit", "clean"})
 # Mirai is a category of its own wherever it occurs, although it floods, scans and guesses.
 FAMILIES = {

@@ -13,12 +13,14 @@ import polars as pl
 
 from fedids.errors import InputError
 from fedids.flows.formats.datasets import UNSW_NB15_HEADER
-from fedids.flows.formats.declare import key
+from fedids.flows.table import key
 
 MOST_COLUMNS = 4096
 _LINES_TO_HEADER = 40
 _LINES_IN_A_ROW = 20
 _NUMERIC = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
+_ZEEK_HEADER = re.compile(rb"#(separator|set_separator|empty_field|unset_field|path|open|fields|types|close)[ \t].*\n")
+_TOTAL_ROW = re.compile(rb'(?im)^[,;\t"]*(grand )?(totals?|sum)"?[,;\t]')
 _NFDUMP_SUMMARY = re.compile(rb"^Summary\n(flows,bytes,.*\n.*\n)?", re.MULTILINE)
 
 
@@ -57,9 +59,12 @@ class Layout:
 
     def parse(self, chunk: bytes, wanted: Collection[str], numbers: Collection[str]) -> Parsed:
         """The `wanted` columns. Those in `numbers` come as floats if all their cells allow it; the rest is text."""
+        if self.separator and (total := _TOTAL_ROW.search(chunk, chunk.rfind(b"\n", 0, -1) + 1)):
+            parsed = self.parse(chunk[: total.start()], wanted, numbers)
+            return replace(parsed, unreadable=[*parsed.unreadable, count_bytes(chunk, "\n") - 1])
         if self.spaced:
             chunk = chunk.replace(b"   ", b"\t")
-        read, mend = (self._read_text, self._mend_text) if self.separator else (self._read_json, _mend_json)
+        read = self._read_text if self.separator else self._read_json
         count = count_bytes(chunk, "\n")
         if not self.separator or count_bytes(chunk, self.separator) == count * (len(self.names) - 1):
             for typed in (numbers, ()):
@@ -68,7 +73,9 @@ class Layout:
                         return Parsed(cells, np.arange(count))
                 except pl.exceptions.PolarsError:
                     continue
-        good, unreadable = mend(chunk)
+        if not self.separator:
+            return self._mend_json(chunk, wanted)
+        good, unreadable = self._mend_text(chunk)
         cells = read("\n".join([*good.values(), ""]).encode(errors="replace"), wanted, ())
         return Parsed(cells, np.fromiter(good, int), unreadable)
 
@@ -123,10 +130,17 @@ class Layout:
                     branch, column = branch.setdefault(parent, {}), column.struct.field(child)
                 branch[leaf] = pl.Float64 if name in numbers else pl.String
                 columns.append(column.alias(name))
-        schema = _schema(tree)
-        return (pl.read_ndjson(io.BytesIO(chunk), schema=schema) if chunk else pl.DataFrame(schema=schema)).select(
-            columns
-        )
+        return pl.read_ndjson(io.BytesIO(chunk), schema=_schema(tree)).select(columns)
+
+    def _mend_json(self, chunk: bytes, wanted: Collection[str]) -> Parsed:
+        records = {i: _record(line) for i, line in enumerate(chunk.split(b"\n")) if line.strip()}
+        good = {i: record for i, record in records.items() if record is not None}
+        cells = [
+            pl.Series(name, [_cell(record, path) for record in good.values()], pl.String)
+            for name, path in zip(self.names, self.paths, strict=True)
+            if name in wanted
+        ]
+        return Parsed(pl.DataFrame(cells), np.fromiter(good, int), [i for i in records if i not in good])
 
 
 def _schema(tree: Mapping[str, Any]) -> dict[str, Any]:
@@ -135,22 +149,26 @@ def _schema(tree: Mapping[str, Any]) -> dict[str, Any]:
 
 def count_bytes(chunk: bytes, character: str) -> int:
     # Several times as fast as bytes.count.
-    return int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord(character)))
+    codes, step = np.frombuffer(chunk, np.uint8), 1 << 18
+    return sum(int(np.count_nonzero(codes[i : i + step] == ord(character))) for i in range(0, len(codes), step))
 
 
 def _record(line: bytes) -> dict[str, Any] | None:
     try:
         # Numbers stay as written: JSON has no NaN, and an id may not fit 64 bits.
-        record = json.loads(line.decode(errors="replace"), parse_constant=str, parse_int=str, parse_float=str)
+        record = json.loads(
+            line.rstrip(b", ").decode(errors="replace"), parse_constant=str, parse_int=str, parse_float=str
+        )
     except (ValueError, RecursionError):
         return None
     return record if isinstance(record, dict) else None
 
 
-def _mend_json(chunk: bytes) -> tuple[dict[int, str], list[int]]:
-    records = {i: _record(line) for i, line in enumerate(chunk.split(b"\n")) if line.strip()}
-    good = {i: json.dumps(record, ensure_ascii=False) for i, record in records.items() if record is not None}
-    return good, [i for i in records if i not in good]
+def _cell(record: Any, path: tuple[str, ...]) -> str | None:
+    for name in path:
+        record = record.get(name) if isinstance(record, dict) else None
+    text = record if isinstance(record, str) else json.dumps(record)
+    return None if record is None else text.encode(errors="replace").decode()
 
 
 def _paths(record: Mapping[str, Any], parents: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
@@ -173,6 +191,12 @@ def distinct_names(names: list[str]) -> tuple[str, ...]:
     return tuple(seen)
 
 
+def zeek_headers(chunk: bytes) -> list[re.Match[bytes]]:
+    # A pattern that starts with a literal is searched for much faster than one that starts with ^.
+    found = _ZEEK_HEADER.finditer(chunk) if b"#" in chunk else ()
+    return [header for header in found if not header.start() or chunk[header.start() - 1] == ord("\n")]
+
+
 def zeek_layout(line: bytes) -> Layout:
     """From a #fields line."""
     return Layout(distinct_names(line.decode(errors="replace").split()[1:]), "\t", zeek=True, spaced=b"   " in line)
@@ -180,8 +204,12 @@ def zeek_layout(line: bytes) -> Layout:
 
 def find_layout(source: str, chunk: bytes) -> tuple[Layout, int]:
     """The layout of a file that starts with `chunk`, and the number of lines before its first row."""
-    if b"\0" in chunk[:4096]:
-        raise NotFlows(f"{source} is not UTF-8 text, Parquet or a packet capture. Save it as CSV in UTF-8.")
+    if chunk.count(b"\0", 0, 4096) > 3:
+        # Text in another encoding may well hold flows, so a folder must not pass over it.
+        error = InputError if chunk.startswith((b"\xff\xfe", b"\xfe\xff")) else NotFlows
+        raise error(f"{source} is not UTF-8 text, Parquet or a packet capture. Save it as CSV in UTF-8.")
+    if b">== Total ==" in chunk[:1000]:
+        raise NotFlows(f"{source} is Zeek's summary of connections, not a log of them. Give conn.log.")
     lines = chunk[: chunk.find(b"\n", 1 << 20) + 1 or None].split(b"\n")
     if any(line.lstrip().startswith(b"{") and _record(line) for line in lines[:_LINES_TO_HEADER]):
         paths = list({path: None for line in lines[:1000] for path in _paths(_record(line) or {})})

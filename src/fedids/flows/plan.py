@@ -2,12 +2,17 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from fedids.errors import InputError
 from fedids.fields import SHARED, Field
-from fedids.flows.formats.declare import NUMBER, SHARED_COLUMNS, Column, Format, key
+from fedids.flows.formats.declare import NUMBER, SHARED_COLUMNS, Column, Format
+from fedids.flows.formats.generic import GROUP
+
+_MANY_ROWS = 4096
 
 
 def inputs(expression: pl.Expr) -> set[str]:
@@ -27,31 +32,58 @@ class Plan:
     needs: set[str]
     dropped: dict[str, str]
 
-    def values(self, cells: pl.DataFrame, fields: Sequence[Field], spare: int) -> np.ndarray:
-        """The features as float32, then `spare` columns left to fill. `fields` brings the collected vocabularies."""
-        columns = [
-            _code(expression, field.vocabulary).cast(pl.Float32).alias(str(i))
-            for i, (field, expression) in enumerate(zip(fields, self.features.values(), strict=True))
-        ]
-        columns += [pl.lit(0, pl.Float32).alias(f"spare {i}") for i in range(spare)]
-        values = cells.lazy().select(columns).collect().to_numpy(order="c", writable=True)
+    @cached_property
+    def _by_input(self) -> dict[str, dict[str, pl.Expr]]:
+        """Every expression, under its input if that is one column of words, or else under "". Features are numbered."""
+        groups: dict[str, dict[str, pl.Expr]] = {}
+        for i, (field, expression) in enumerate(self.features.items()):
+            if not field.collected:
+                coded = _code(expression, field.vocabulary)
+                groups.setdefault(self._sole_word(expression), {})[str(i)] = coded
+        for name, expression in self.about.items():
+            groups.setdefault("" if name in ("src", "dst") else self._sole_word(expression), {})[name] = expression
+        return groups
+
+    def _sole_word(self, expression: pl.Expr) -> str:
+        name, *others = inputs(expression)
+        return name if not others and self.format.named[name].kind in ("word", "text") else ""
+
+    def compute(self, cells: pl.DataFrame, fields: Sequence[Field], spare: int) -> tuple[np.ndarray, pl.DataFrame]:
+        """The values, with `spare` columns left to fill, and `about`. `fields` brings the collected vocabularies."""
+        results = {
+            str(i): cells.select(_code(pl.col(field.name), field.vocabulary)).to_series()
+            for i, field in enumerate(fields)
+            if field.collected
+        }
+        for name, expressions in self._by_input.items():
+            few = name and len(cells) > _MANY_ROWS
+            results |= (_by_distinct(cells[name], expressions) if few else cells.select(**expressions)).to_dict()
+        columns = [results[str(i)].alias(str(i)) for i in range(len(fields))]
+        columns += [columns[0].alias(f"spare {i}") for i in range(spare)]
+        values = pl.DataFrame(columns).to_numpy(order="c", writable=True)
         # Infinity, and with it whatever was too large for float32, is a missing value.
         if (infinite := np.isinf(values)).any():
             values[infinite] = np.nan
-        return values
+        return values, pl.DataFrame({name: results[name] for name in self.about})
+
+
+def _by_distinct(cells: pl.Series, expressions: dict[str, pl.Expr]) -> pl.DataFrame:
+    """Work on each distinct word once, not on each row."""
+    distinct = cells.unique().drop_nulls()
+    index = cells.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32).fill_null(len(distinct))
+    return distinct.extend_constant(None, 1).to_frame().select(**expressions)[index]
 
 
 def _code(expression: pl.Expr, vocabulary: tuple[str, ...] | None) -> pl.Expr:
     if vocabulary is None:
-        return expression
+        return expression.cast(pl.Float32)
     index = expression.cast(pl.Enum(vocabulary), strict=False).to_physical().cast(pl.Float32)
     return pl.when(expression.is_not_null()).then(index.fill_null(len(vocabulary)))
 
 
 def make_plan(format: Format, columns: Sequence[str], withheld: dict[str, str]) -> Plan:
     """`withheld` gives the file's columns that must not be features, each with the reason."""
-    names = {name: format.spellings[key(name)] for name in columns if key(name) in format.spellings}
-    names = {name: own for name, own in names.items() if name not in withheld}
+    names = {name: own for name in columns if name not in withheld and (own := format.own(name))}
     have = set(names.values())
     fill = {name: value for name, value in format.fill.items() if name not in have and inputs(value) <= have}
     have |= fill.keys()
@@ -59,11 +91,11 @@ def make_plan(format: Format, columns: Sequence[str], withheld: dict[str, str]) 
     def possible(expressions: dict[str, pl.Expr]) -> dict[str, pl.Expr]:
         return {name: value for name, value in expressions.items() if inputs(value) <= have}
 
-    own = {name: pl.col(name) for name, column in format.named.items() if _is_feature(column)}
+    plain = {name: pl.col(name) for name, column in format.named.items() if _is_feature(column)}
     shared = possible(format.shared)
     features = {
         _field(name, format.group, format.named.get(name, NUMBER)): value
-        for name, value in possible(own | format.derived).items()
+        for name, value in possible(plain | format.derived).items()
     }
     features |= {_field(name, SHARED, SHARED_COLUMNS[name]): value for name, value in shared.items()}
     about = _about(possible(format.about), shared)
@@ -107,3 +139,25 @@ def _about(about: dict[str, pl.Expr], shared: dict[str, pl.Expr]) -> dict[str, p
     for name in about.keys() & {"src", "dst"}:
         about[name] = about[name].str.strip_chars()
     return about
+
+
+def check_alike(first: tuple[str, Plan], other: tuple[str, Plan]) -> None:
+    """A sensor's logs may gain or lose columns that are not used. Other files must have the same ones."""
+
+    def columns(plan: Plan) -> set[str]:
+        if plan.format.sensor:
+            return plan.needs
+        unknown = plan.dropped.keys() - plan.names.keys() if plan.format.group == GROUP else set()
+        return {*plan.names.values(), *unknown}
+
+    (one, expected), (two, found) = first, other
+    if expected.format.group != found.format.group:
+        difference = f"the first is {expected.format.name} and the second {found.format.name}"
+    elif (ours := columns(expected)) != (theirs := columns(found)):
+        sides = {"first": ours - theirs, "second": theirs - ours}
+        difference = "; ".join(f"only the {side} has {', '.join(sorted(sides[side]))}" for side in sides if sides[side])
+    elif expected.features.keys() != found.features.keys():
+        difference = f"the first is {expected.format.name} and the second {found.format.name}"
+    else:
+        return
+    raise InputError(f"{one} and {two} differ in columns: {difference}. Give each as a site of its own.")

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -13,29 +14,35 @@ import numpy as np
 import polars as pl
 
 from fedids.errors import InputError
+from fedids.fields import BENIGN, CONTEXT
+from fedids.flows import context
 from fedids.flows.formats import generic
-from fedids.flows.formats.declare import key
 from fedids.flows.formats.sensors import SURICATA
 from fedids.flows.layouts import NotFlows
 from fedids.flows.plan import inputs
 from fedids.flows.reader import Reader, Reading
 from fedids.flows.sources import File, frames, from_pandas, list_files
-from fedids.flows.table import Flows
+from fedids.flows.table import Flows, key
 
 __all__ = ["Reader", "Reading", "read_batches", "read_flows"]
 
 SPILL_BYTES = 1 << 30
-_USUAL = Reading()
+_DEFAULTS = Reading()
 # Zeek's own look-alikes repeat the flows of conn.log.
 _BESIDE_FLOWS = re.compile(r"(?i)^(conn-summary|open_conn|conn_long|readme|licen[cs]e)\b|\.(md|pdf|html|png)$")
 
 
-def read_batches(data: Any, reading: Reading = _USUAL) -> Iterator[Flows]:
+def read_batches(data: Any, reading: Reading = _DEFAULTS) -> Iterator[Flows]:
     """The flows of `data` in bounded memory. The last batch has the notes on all of them."""
-    return _batches(data, Reader(_name(data), reading))
+    # The next batch is read while the caller works on this one.
+    with closing(_batches(data, Reader(_name(data), reading))) as batches, ThreadPoolExecutor(1) as thread:
+        ahead = thread.submit(next, batches, None)
+        while (batch := ahead.result()) is not None:
+            ahead = thread.submit(next, batches, None)
+            yield batch
 
 
-def read_flows(data: Any, reading: Reading = _USUAL) -> Flows:
+def read_flows(data: Any, reading: Reading = _DEFAULTS) -> Flows:
     """All the flows of a file, a folder, a list of them, or a Polars or pandas frame."""
     reader = Reader(_name(data), reading)
     held: list[np.ndarray] = []
@@ -50,7 +57,8 @@ def read_flows(data: Any, reading: Reading = _USUAL) -> Flows:
                     spill.write(held.pop(0).data)
         spill.flush()
         values = np.concatenate(held) if held else np.memmap(spill, np.float32).reshape(-1, len(batch.fields))
-    return _without_copies(reader.joined(batch, values, about, finest), reader)
+    flows = reader.joined(batch, values, about, finest)
+    return _without_false_context(_without_copies(flows, reader)) if flows.lineages else flows
 
 
 def _name(data: Any) -> str:
@@ -59,7 +67,7 @@ def _name(data: Any) -> str:
     return ", ".join(map(str, data)) if isinstance(data, list | tuple) else "the table"
 
 
-def _batches(data: Any, reader: Reader) -> Iterator[Flows]:
+def _batches(data: Any, reader: Reader) -> Generator[Flows, None, None]:
     notes: list[str] = []
     last = None
     for piece in _pieces(data, reader, notes):
@@ -74,7 +82,7 @@ def _batches(data: Any, reader: Reader) -> Iterator[Flows]:
     if labeller := reader.labeller:
         format, label = reader.first[1].format, reader.reading.label
         labeller.check(format.group != generic.GROUP and (label is None or key(label) in map(key, format.labels)))
-        if labeller.benign is not None and not any(name.binary == "benign" for name in labeller.lineages):
+        if labeller.benign is not None and not any(name.binary == BENIGN for name in labeller.lineages):
             notes.append(f"No flow of {reader.source} has the benign label {reader.reading.benign!r}.")
     yield replace(last, notes=(*notes, *reader.notes))
 
@@ -140,3 +148,11 @@ def _without_copies(flows: Flows, reader: Reader) -> Flows:
     columns = [i for i, expression in enumerate(plan.features.values()) if inputs(expression) & tainted]
     flows = replace(flows, dropped=flows.dropped | dict.fromkeys(found, "a copy of the label"))
     return flows.setting_aside(columns) if columns else flows
+
+
+def _without_false_context(flows: Flows) -> Flows:
+    columns = [i for i, field in enumerate(flows.fields) if field.group == CONTEXT]
+    if not columns or context.in_time_order(flows.about):
+        return flows
+    note = f"{flows.source} is far from the order of flow ends, so nothing is learnt from its host context."
+    return replace(flows.setting_aside(columns), notes=(*flows.notes, note))

@@ -1,7 +1,6 @@
 """The step from (state, batch) to (state, flows). Files, frames and live logs all go through it."""
 
 import json
-import re
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -12,14 +11,15 @@ import polars as pl
 from fedids.errors import InputError
 from fedids.fields import UNLABELLED, Field
 from fedids.flows import context, rules
-from fedids.flows.cells import MISSING, Spelling, looks_like_addresses, looks_like_numbers, to_words
+from fedids.flows.cells import Spelling, looks_like_addresses, looks_like_numbers
+from fedids.flows.cleaning import UNREADABLE, Tally, clean
 from fedids.flows.formats import generic, recognise
-from fedids.flows.formats.declare import LABEL, PROTOCOL, Format, key
+from fedids.flows.formats.declare import LABEL, Format
 from fedids.flows.formats.sensors import CAPTURE, SURICATA, ZEEK
 from fedids.flows.labels import Alerts, Copies, Labeller, at_depth
-from fedids.flows.layouts import Layout, NotFlows, Parsed, count_bytes, find_layout, zeek_layout
-from fedids.flows.plan import Plan, make_plan
-from fedids.flows.table import Flows, Lineage
+from fedids.flows.layouts import Layout, NotFlows, Parsed, count_bytes, find_layout, zeek_headers, zeek_layout
+from fedids.flows.plan import Plan, check_alike, make_plan
+from fedids.flows.table import Flows, Lineage, key
 
 STATE_VERSION = 1
 _MOST_COLLECTED = 4 * generic.MOST_WORDS
@@ -50,7 +50,7 @@ class Reading:
 class Reader:
     """Reads one source, which may be several files in turn, a batch at a time."""
 
-    def __init__(self, source: str, reading: Reading = Reading()) -> None:  # noqa: B008 (it is frozen)
+    def __init__(self, source: str, reading: Reading = Reading()) -> None:
         self.source, self.reading = source, reading
         self.rules = rules.load_rules(reading.rules) if reading.rules and reading.labelled else None
         self.hosts = context.HostContext()
@@ -60,26 +60,26 @@ class Reader:
         self.labeller: Labeller | None = None
         self.with_context = False
         self.collected: dict[str, tuple[str, ...]] = {}
-        # What went wrong, to how often and where first.
-        self.faults: dict[str, tuple[int, str]] = {}
+        self.tally = Tally(source)
         self.told: tuple[str, ...] = ()
         self.open(source)
 
     def open(self, file: str) -> None:
         """Start on another file of the same source."""
-        self.file, self.line, self.spelling = file, 0, Spelling(file)
+        self.file, self.spelling = file, Spelling(file)
+        self.tally = Tally(file, faults=self.tally.faults)
         self.layout: Layout | None = None
         self.plan: Plan | None = None
 
     @property
     def notes(self) -> tuple[str, ...]:
         """All that could not be read so far."""
-        return tuple(f"{what}: {count:,}, the first at {where}." for what, (count, where) in self.faults.items())
+        return self.tally.notes()
 
     def state(self) -> bytes:
         """What a reader needs to go on scoring from the next line of a sensor's log."""
         layout = asdict(self.layout) if self.layout else None
-        head = {"version": STATE_VERSION, "line": self.line, "layout": layout, "spelling": asdict(self.spelling)}
+        head = {"version": STATE_VERSION, "line": self.tally.line, "layout": layout, "spelling": asdict(self.spelling)}
         return json.dumps(head).encode() + b"\n" + self.hosts.state()
 
     def restore(self, state: bytes) -> None:
@@ -91,7 +91,7 @@ class Reader:
             if layout := head["layout"]:
                 layout |= {"names": tuple(layout["names"]), "paths": tuple(map(tuple, layout["paths"]))}
             self.layout, self.plan = Layout(**layout) if layout else None, None
-            self.line, self.spelling = int(head["line"]), Spelling(**head["spelling"])
+            self.tally.line, self.spelling = int(head["line"]), Spelling(**head["spelling"])
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(
                 f"The saved position in {self.source} is damaged or from a newer fedids ({error}). Delete it."
@@ -106,12 +106,15 @@ class Reader:
         if not chunk.endswith(b"\n"):
             chunk += b"\n" * bool(chunk)
         batches, start = [], 0
-        if (self.layout is None or self.layout.zeek) and b"#" in chunk:
-            for header in _zeek_headers(chunk):
+        for header in zeek_headers(chunk) if self.layout is None or self.layout.zeek else ():
+            if self.layout is None and header[1] == b"separator":
+                # Only a title or a comment can come before a log's first header.
+                self.tally.line += chunk.count(b"\n", start, header.start())
+            else:
                 batches.append(self._feed_rows(chunk[start : header.start()]))
-                self.line, start = self.line + 1, header.end()
-                if header[1] == b"fields" and (layout := zeek_layout(header[0])) != self.layout:
-                    self.layout, self.plan = layout, None
+            self.tally.line, start = self.tally.line + 1, header.end()
+            if header[1] == b"fields" and (layout := zeek_layout(header[0])) != self.layout:
+                self.layout, self.plan = layout, None
         batches.append(self._feed_rows(chunk[start:]))
         if not (found := [batch for batch in batches if batch is not None]):
             return None
@@ -124,9 +127,9 @@ class Reader:
 
     def take(self, frame: pl.DataFrame) -> Flows | None:
         """The flows in the next rows of a table."""
-        plan = self.plan or self._start(frame)
+        plan, self.tally.unit = self.plan or self._start(frame), "row"
         flows = self._convert(plan, Parsed(frame.select(self.wanted), np.arange(len(frame))))
-        self.line += len(frame)
+        self.tally.line += len(frame)
         return flows
 
     def joined(self, last: Flows, values: np.ndarray, about: list[pl.DataFrame], finest: list[np.ndarray]) -> Flows:
@@ -142,7 +145,7 @@ class Reader:
     def _feed_rows(self, chunk: bytes) -> Flows | None:
         if self.layout is None and chunk.strip():
             self.layout, skip = find_layout(self.file, chunk)
-            self.line, chunk = self.line + skip, chunk.split(b"\n", skip)[-1]
+            self.tally.line, chunk = self.tally.line + skip, chunk.split(b"\n", skip)[-1]
         flows = None
         if self.layout and chunk and not chunk.isspace():
             if self.plan is None:
@@ -153,11 +156,11 @@ class Reader:
                 if len(sample.cells):
                     self._start(sample.cells)
                 else:
-                    self._fault("Rows that could not be read", np.array(sample.unreadable))
+                    self.tally.add(UNREADABLE, np.array(sample.unreadable))
             if self.plan:
                 numbers = () if self.spelling.decimal_comma else self.numbers
                 flows = self._convert(self.plan, self.layout.parse(chunk, self.wanted, numbers))
-        self.line += count_bytes(chunk, "\n")
+        self.tally.line += count_bytes(chunk, "\n")
         return flows
 
     def _recognise(self, names: tuple[str, ...]) -> Format | None:
@@ -169,7 +172,7 @@ class Reader:
             if "conn_state" not in names:
                 raise NotFlows(f"{self.file} is a Zeek log, but not of connections. Give conn.log.")
             return ZEEK
-        return format or recognise(names)
+        return format or recognise(names, events=self.layout is not None and not self.layout.separator)
 
     def _start(self, sample: pl.DataFrame) -> Plan:
         """Plan the reading of a file from its first rows."""
@@ -179,6 +182,7 @@ class Reader:
             format = self.first[1].format
         format = format or generic.declare(sample, reading.label, reading.labelled)
         self.spelling.usually_day_first = format.day_first
+        self.spelling.in_days = False if format is ZEEK else self.spelling.in_days
         if self.layout and not self.layout.separator:
             self.layout = self.layout.with_keys(format.unset)
             names = list(self.layout.names)
@@ -186,7 +190,7 @@ class Reader:
         self.label_columns = self._label_columns(format, names) if reading.labelled else []
         # An address or a port that is kept or is the label still describes the flow.
         reasons = dict.fromkeys(self.kept.values(), "kept aside") | dict.fromkeys(self.label_columns, LABEL.reason)
-        withheld = {name: why for name, why in reasons.items() if not _never_a_feature(format, name)}
+        withheld = {name: why for name, why in reasons.items() if not format.excludes(name)}
         plan = make_plan(format, names, withheld | self._one_way(format, sample))
         if not plan.features:
             raise NotFlows(f"{self.file} has no column that can be a feature. Its columns: {', '.join(names[:20])}.")
@@ -194,7 +198,7 @@ class Reader:
             self.first = self.file, plan
             self.labeller = Labeller(self.source, format, reading.benign) if reading.labelled else None
             self.with_context = reading.context and self._has_hosts(plan, sample)
-        _check_alike(self.first, (self.file, plan))
+        check_alike(self.first, (self.file, plan))
 
         needed = [name for name, own in plan.names.items() if own in plan.needs]
         # Labels may hide in any column that the format does not know.
@@ -212,7 +216,7 @@ class Reader:
 
     def _column(self, given: str, names: list[str], format: Format) -> str:
         def own(name: str) -> str:
-            return format.spellings.get(key(name), key(name))
+            return format.own(name) or key(name)
 
         if found := [name for name in names if own(name) == own(given)]:
             return found[0]
@@ -222,13 +226,13 @@ class Reader:
         declared = [name for label in format.labels for name in names if key(name) == key(label)]
         if self.reading.label is None:
             # A label column that somebody added to a sensor's output.
-            return declared or [name for name in names if key(name) == "label" and key(name) not in format.spellings]
+            return declared or [name for name in names if key(name) == "label" and not format.own(name)]
         chosen = self._column(self.reading.label, names, format)
         # The coarser columns stay, since some data sets leave the finer ones blank for normal rows.
         return declared[: declared.index(chosen) + 1] if chosen in declared else [chosen]
 
     def _one_way(self, format: Format, sample: pl.DataFrame) -> dict[str, str]:
-        replies = [name for name in sample.columns if format.spellings.get(key(name)) in format.replies]
+        replies = [name for name in sample.columns if format.own(name) in format.replies]
         if self.first:
             one_way = _ONE_WAY in self.first[1].dropped.values()
         else:
@@ -242,29 +246,22 @@ class Reader:
         sources = [name for name, own in plan.names.items() if own == plan.about["src"].meta.root_names()[0]]
         return plan.format.sensor or looks_like_addresses(sample[sources[0]])
 
-    def _fault(self, what: str, lines: np.ndarray, detail: str = "") -> None:
-        if len(lines):
-            place = f"{'line' if self.layout else 'row'} {self.line + lines[0] + 1} of {self.file}{detail}"
-            count, first = self.faults.get(what, (0, place))
-            self.faults[what] = count + len(lines), first
-
     def _convert(self, plan: Plan, parsed: Parsed) -> Flows | None:
-        cells, raw = self._clean(plan, parsed)
-        if self.labeller and plan.format is SURICATA:
+        cells, raw = clean(plan, parsed, self.spelling, self.tally)
+        if self.labeller and plan.format is SURICATA and set(Alerts.INPUTS) <= set(cells.columns):
             cells = self.alerts.label(cells)
             raw = raw.with_columns(
                 cells[plan.names[name]].alias(name) for name in self.label_columns if name in plan.names
             )
         if plan.only is not None:
-            flows = cells.select(plan.only.fill_null(False)).to_series()
-            cells, raw = cells.filter(flows), raw.filter(flows)
+            chosen = cells.select(plan.only.fill_null(False)).to_series()
+            cells, raw = cells.filter(chosen), raw.filter(chosen)
         if cells.is_empty():
             return None
-        cells = cells.with_columns(**plan.fill)
-        about = cells.select(**plan.about)
+        cells = cells.with_columns(**plan.fill) if plan.fill else cells
         fields = tuple(self._collect(field, cells) for field in plan.features)
         hosts = tuple(context.FIELDS) if self.with_context else ()
-        values = plan.values(cells, fields, len(hosts))
+        values, about = plan.compute(cells, fields, len(hosts))
         if hosts:
             values[:, len(fields) :] = self.hosts.step(about)
         finest = self._label(plan, cells, raw, about)
@@ -272,48 +269,6 @@ class Reader:
             about = pl.DataFrame([*about.get_columns(), *kept])
         flows = Flows(self.source, plan.format.name, fields + hosts, values, finest, about=about, dropped=plan.dropped)
         return self._with_labels(flows, finest)
-
-    def _clean(self, plan: Plan, parsed: Parsed) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """The readable rows: the format's columns as their kinds and under its names, and the cells as they came."""
-        raw = parsed.cells
-        columns = {name: plan.format.named[plan.names[name]] for name in raw.columns if name in plan.names}
-        numbers = [name for name, column in columns.items() if column.kind == "number"]
-        textual = [name for name in numbers if not (raw[name].dtype.is_numeric() or raw[name].dtype == pl.Boolean)]
-        clean = self.spelling.numbers(raw.select(textual).cast(pl.String)).to_dict()
-        for name, column in columns.items():
-            if column.kind == "time":
-                clean[name] = self.spelling.times(raw[name])
-            elif column.kind == "word":
-                clean[name] = to_words(raw[name], protocol=column is PROTOCOL)
-            elif name not in clean:
-                clean[name] = raw[name].cast(pl.Float64 if column.kind == "number" else pl.String)
-        spoilt = {
-            name: (cells.is_null() & ~raw[name].cast(pl.String).str.strip_chars().str.to_lowercase().is_in(MISSING))
-            for name, cells in clean.items()
-            if columns[name].kind in ("number", "time") and cells.null_count() > raw[name].null_count()
-        }
-        merged: dict[str, pl.Series] = {}
-        for name, cells in clean.items():
-            own = plan.names[name]
-            merged[own] = merged[own].fill_null(cells) if own in merged else cells
-        frame = pl.DataFrame(merged)
-
-        unreadable = np.array(parsed.unreadable, int)
-        if spoilt or all(cells.has_nulls() for cells in clean.values()):
-            spoilt = {name: mask.fill_null(False) for name, mask in spoilt.items()}
-            faulty = np.any([np.zeros(len(raw), bool), *spoilt.values()], axis=0)
-            empty = np.all([cells.is_null() for cells in clean.values()], axis=0)
-            # Words where every number should be: a repeated header, a line of units, a footnote.
-            wordy = faulty & np.all([clean[name].is_null() for name in numbers], axis=0) & (len(numbers) > 1)
-            self._fault("Rows without values", parsed.lines[empty & ~faulty])
-            unreadable = np.union1d(unreadable, parsed.lines[wordy | (empty & faulty)])
-            if len(rows := np.flatnonzero(faulty & ~wordy & ~empty)):
-                name = next(name for name, mask in spoilt.items() if mask[int(rows[0])])
-                detail = f" ({name!r} is {str(raw[name][int(rows[0])])[:40]!r})"
-                self._fault("Rows with a number or time that was read as missing", parsed.lines[rows], detail)
-            frame, raw = frame.filter(~(wordy | empty)), raw.filter(~(wordy | empty))
-        self._fault("Rows that could not be read", unreadable)
-        return frame, raw
 
     def _collect(self, field: Field, cells: pl.DataFrame) -> Field:
         if not field.collected:
@@ -333,41 +288,7 @@ class Reader:
         suspects = [
             cells[plan.names[name]].alias(name) if name in plan.names else raw[name]
             for name in raw.columns
-            if name not in self.label_columns and not _never_a_feature(plan.format, name)
+            if name not in self.label_columns and not plan.format.excludes(name)
         ]
         self.copies.see(pl.DataFrame(suspects), finest, list(self.labeller.lineages))
         return finest
-
-
-def _zeek_headers(chunk: bytes) -> list[re.Match[bytes]]:
-    # Starting with a literal lets the search skip ahead.
-    found = re.finditer(
-        rb"#(separator|set_separator|empty_field|unset_field|path|open|fields|types|close)\s.*\n", chunk
-    )
-    return [header for header in found if not header.start() or chunk[header.start() - 1] == ord("\n")]
-
-
-def _never_a_feature(format: Format, name: str) -> bool:
-    return key(name) in format.spellings and bool(format.named[format.spellings[key(name)]].reason)
-
-
-def _check_alike(first: tuple[str, Plan], other: tuple[str, Plan]) -> None:
-    """A sensor's logs may gain or lose columns that are not used. Other files must have the same ones."""
-
-    def columns(plan: Plan) -> set[str]:
-        if plan.format.sensor:
-            return plan.needs
-        unknown = plan.dropped.keys() - plan.names.keys() if plan.format.group == generic.GROUP else set()
-        return {*plan.names.values(), *unknown}
-
-    (one, expected), (two, found) = first, other
-    if expected.format.group != found.format.group:
-        difference = f"the first is {expected.format.name} and the second {found.format.name}"
-    elif (ours := columns(expected)) != (theirs := columns(found)):
-        sides = {"first": ours - theirs, "second": theirs - ours}
-        difference = "; ".join(f"only the {side} has {', '.join(sorted(sides[side]))}" for side in sides if sides[side])
-    elif expected.features.keys() != found.features.keys():
-        difference = f"the first is {expected.format.name} and the second {found.format.name}"
-    else:
-        return
-    raise InputError(f"{one} and {two} differ in columns: {difference}. Give each as a site of its own.")

@@ -133,7 +133,8 @@ def from_pandas(table: Any) -> pl.DataFrame:
 def _lines(name: str, stream: IO[bytes], size: int, document: bool) -> Iterator[bytes]:
     rest = b""
     while block := stream.read(size):
-        block = rest + block
+        # Finishing the line here spares two copies of the block.
+        block = b"".join([rest, block, stream.readline(1 << 16)])
         if document:
             # One JSON array, or indented records: put each record on a line of its own.
             block = re.sub(rb"\}\s*,?\s*\{", b"}\n{", block.translate(None, b"\r\n"))

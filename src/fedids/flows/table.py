@@ -1,5 +1,6 @@
 """A table of flows: what every reader gives and everything else takes."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -9,6 +10,11 @@ import polars as pl
 
 from fedids.errors import InputError
 from fedids.fields import UNLABELLED, Field
+
+
+def key(name: str) -> str:
+    """What is left of a name whatever its case, spacing and punctuation."""
+    return re.sub(r"[\W_]+", "", name.lower())
 
 
 class Lineage(NamedTuple):
@@ -45,7 +51,7 @@ class Flows:
     # The labels at every depth: int16 indices into `lineages`, or UNLABELLED.
     finest: np.ndarray = field(default_factory=lambda: np.empty(0, np.int16))
     lineages: tuple[Lineage, ...] = ()
-    # Fields that copy the label here. Nothing learns from them, but a detector trained elsewhere may ask for them.
+    # Fields that would give the label away here. Nothing learns from them, but a trained detector may ask for them.
     aside: dict[Field, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -64,13 +70,15 @@ class Flows:
         """The values of `fields`, in that order and with their vocabularies."""
         held = (*self.fields, *self.aside)
         own = {item.key: i for i, item in enumerate(held)}
-        if missing := [item for item in fields if item.key not in own]:
+        # A table's own column may have been saved with other case or spacing since.
+        loose = {(item.group, key(item.name)): i for i, item in enumerate(held)}
+        columns = [own.get(item.key, loose.get((item.group, key(item.name)), -1)) for item in fields]
+        if missing := [item for item, column in zip(fields, columns, strict=True) if column < 0]:
             names = ", ".join(item.name for item in missing[:12]) + (", ..." if len(missing) > 12 else "")
             raise InputError(
                 f"{self.source} ({self.format}) lacks {len(missing)} of the detector's fields: {names}. Use flows in "
                 "the format that it was trained on, or train with --set features=shared to score other sensors."
             )
-        columns = [own[item.key] for item in fields]
         values = self.values[rows]
         if max(columns, default=0) >= len(self.fields):
             values = np.column_stack([values, *(column[rows] for column in self.aside.values())])
@@ -87,7 +95,7 @@ class Flows:
         values = self.values.reshape(-1)[: len(self) * len(rest)].reshape(len(self), len(rest))
         for start in range(0, len(self), 1 << 16):
             values[start : start + (1 << 16)] = self.values[start : start + (1 << 16), rest]
-        return replace(self, fields=tuple(self.fields[i] for i in rest), values=values, aside=aside)
+        return replace(self, fields=tuple(self.fields[i] for i in rest), values=values, aside=self.aside | aside)
 
     def _recode(self, codes: np.ndarray, held: Field, wanted: Field) -> np.ndarray:
         if np.isnan(codes).all():

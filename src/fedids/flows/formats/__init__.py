@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from fedids.flows.formats import cicflowmeter, datasets, sensors
-from fedids.flows.formats.declare import Format, key
+from fedids.flows.formats.declare import Format
+from fedids.flows.table import key
 
 # Of two that fit equally well, the earlier wins.
 FORMATS = (
@@ -18,10 +19,14 @@ _COMMONPLACE = """duration dur flowduration proto protocol protocoltype service 
     std variance flags tcpflags srcbytes dstbytes srcpkts dstpkts inbytes outbytes tcp udp icmp http https dns"""
 
 
-def recognise(names: Sequence[str]) -> Format | None:
-    """The format that knows most of these columns, or None if they are somebody's own table."""
+def recognise(names: Sequence[str], events: bool = False) -> Format | None:
+    """The format that knows most of these columns, or None if they are somebody's own table.
+
+    With `events` the names are those of the first JSON records, which need not be flows.
+    """
     keys, spelt = {key(name) for name in names} - {""}, {name.lower() for name in names}
-    if "eventtype" in keys and keys & {"flowid", "flowstart", "statsuptime", "enginemessage", "alertsignature"}:
+    eve = {"flowpktstoserver", *(("flowid", "statsuptime", "enginemessage", "alertsignature") if events else ())}
+    if "eventtype" in keys and keys & eve:
         return sensors.SURICATA
 
     def fit(format: Format) -> int:

@@ -59,7 +59,7 @@ UNSW_NB15 = Format(
             is_sm_ips_ports""",
         ),
     },
-    # The 49-column files have no rate. This is how the 45-column files define it.
+    # The 49-column files have no rate. This formula gives nearly all of those in the 45-column files.
     fill={"rate": pl.when(col("dur") > 0).then((col("spkts") + col("dpkts") - 1) / col("dur")).otherwise(0)},
     shared={"duration": col("dur"), "protocol": col("proto"), **counts("spkts", "dpkts", "sbytes", "dbytes")}
     | tcp(lambda flag: argus_state_has("state", flag), "proto"),

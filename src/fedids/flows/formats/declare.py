@@ -1,6 +1,5 @@
 """The terms in which a format is declared. Expressions use the format's own column names, on cleaned cells."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,13 +7,10 @@ from typing import Literal
 
 import polars as pl
 
+from fedids.flows.table import key
+
 # A word is trimmed and put in lower case; text is kept as it is; a time becomes seconds since 1970.
 Kind = Literal["number", "word", "text", "time"]
-
-
-def key(name: str) -> str:
-    """What is left of a name whatever its case, spacing and punctuation."""
-    return re.sub(r"[\W_]+", "", name.lower())
 
 
 @dataclass(frozen=True)
@@ -68,6 +64,13 @@ class Format:
         """From the key of any spelling to the first spelling."""
         listed = [spellings.split("|") for spellings in (*self.columns, *self.labels)]
         return {key(name): names[0] for names in listed for name in names}
+
+    def own(self, name: str) -> str | None:
+        """The format's name for a file's column."""
+        return name if name in self.named else self.spellings.get(key(name))
+
+    def excludes(self, name: str) -> bool:
+        return (own := self.own(name)) is not None and bool(self.named[own].reason)
 
 
 ADDRESS = Column("text", reason="an address")

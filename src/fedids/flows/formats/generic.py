@@ -5,8 +5,9 @@ import re
 import polars as pl
 
 from fedids.flows.cells import clean_word, looks_like_addresses, looks_like_numbers, looks_like_times, present
-from fedids.flows.formats.declare import ADDRESS, FREE_TEXT, ID, LABEL, NUMBER, PORT, TIME, Column, Format, key, unused
+from fedids.flows.formats.declare import ADDRESS, FREE_TEXT, ID, LABEL, NUMBER, PORT, TIME, Column, Format, unused
 from fedids.flows.labels import BENIGN_NAMES
+from fedids.flows.table import key
 
 GROUP = "table"
 MOST_WORDS = 256
@@ -48,12 +49,13 @@ def declare(sample: pl.DataFrame, label: str | None, labelled: bool) -> Format:
     if not {"src", "dst"} <= about.keys():
         about = {}
     columns = {}
-    for name in names.values():
+    for name in sample.columns:
         column = roles.get(name) or _column(sample[name], labelled)
         # Cells that nothing uses are not parsed, so they cannot be faulted.
-        columns[name] = unused(column.reason) if column.reason and name not in about.values() else column
-    ordered = {name.replace("|", "/"): columns[name] for name in sample.columns if name in columns}
-    return Format("table", GROUP, ordered, about={role: pl.col(name) for role, name in about.items()}, labels=labels)
+        columns[name.replace("|", "/")] = (
+            unused(column.reason) if column.reason and name not in about.values() else column
+        )
+    return Format("table", GROUP, columns, about={role: pl.col(name) for role, name in about.items()}, labels=labels)
 
 
 def _label_columns(sample: pl.DataFrame, names: dict[str, str], label: str | None) -> tuple[str, ...]:
@@ -62,7 +64,9 @@ def _label_columns(sample: pl.DataFrame, names: dict[str, str], label: str | Non
     strong = [names[name] for name in _LABELS.split() if name in names]
     weak = [names[name] for name in _WEAK_LABELS.split() if name in names]
     naming = [name for name in weak if not BENIGN_NAMES.isdisjoint(map(key, present(sample[name]).unique().head(999)))]
-    return tuple(strong + naming) or tuple(name for name in weak if key(name) != "type")[:1]
+    ending = [name for word, name in names.items() if word.endswith("label")]
+    likely = [*(ending if len(ending) == 1 else ()), *(name for name in weak if key(name) != "type")]
+    return tuple(strong + naming or likely[:1])
 
 
 def _column(cells: pl.Series, labelled: bool) -> Column:
@@ -79,7 +83,12 @@ def _column(cells: pl.Series, labelled: bool) -> Column:
     if cells.dtype.is_temporal() or looks_like_times(cells):
         return TIME
     if looks_like_numbers(cells):
-        return NUMBER
+        steps = cells.cast(pl.Float64, strict=False).diff()
+        return (
+            unused("counts the rows")
+            if labelled and len(cells) > 20 and (steps[1:] == 1).sum() == len(cells) - 1
+            else NUMBER
+        )
     # In detection the detector chooses the fields, and a file's few rows say little about a column.
     distinct = present(cells).unique()
     words = len({clean_word(word) for word in distinct.head(4 * MOST_WORDS)})

@@ -1,0 +1,116 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from fedids.errors import InputError
+from fedids.flows.read import Reader, Reading, read_flows
+from tests.flows.samples import classes, json_lines, names, write, zeek_records, zeek_tsv
+
+
+def table(labels, **columns):
+    return pl.DataFrame({"size": np.arange(len(labels)) % 7, **columns, "label": labels})
+
+
+@pytest.mark.parametrize(
+    ("depth", "expected"),
+    [
+        ("binary", ["attack"] * 5),
+        ("family", ["DoS/DDoS", "reconnaissance", "brute force", "Mirai", "Web"]),
+        ("category", ["DDoS", "Recon", "BruteForce", "Mirai", "Web"]),
+        ("attack", ["DDoS-SlowLoris", "VulnerabilityScan", "DictionaryBruteForce", "Mirai-greip_flood", "XSS"]),
+    ],
+)
+def test_four_depths(depth, expected):
+    labels = ["BENIGN", "DDOS-SLOWLORIS", "VulnerabilityScan", "DictionaryBruteForce", "Mirai-greip_flood", "XSS"]
+    frame = pl.DataFrame({"Header_Length": [1.0] * 6, "Srate": [2.0] * 6, "Label": labels})
+    flows = read_flows(frame, Reading(classes=depth))
+    assert classes(flows) == ["benign", *expected]
+    assert flows.families.get(expected[0]) == (None if depth == "binary" else "DoS/DDoS")
+    assert expected[-1] not in flows.families
+
+
+@pytest.mark.parametrize(
+    ("labels", "benign", "expected"),
+    [
+        ([0, 1, None], None, ["benign", "attack", None]),
+        ([1.0, 1.0], None, ["attack", "attack"]),
+        ([False, True], None, ["benign", "attack"]),
+        ([" Normal", "Scan ", "SCAN", "Unknown"], None, ["benign", "SCAN", "SCAN", None]),
+        (["ok", "scan"], "OK", ["benign", "scan"]),
+        (["worm", "scan"], "ok", ["worm", "scan"]),
+        ([0, 1, 2], "0", ["benign", "1", "2"]),
+        ([-1, 1], "1", ["-1", "benign"]),
+        ([0, 1], "1", ["0", "benign"]),
+    ],
+)
+def test_which_label_is_benign(labels, benign, expected):
+    assert classes(read_flows(table(labels), Reading(benign=benign))) == expected
+
+
+@pytest.mark.parametrize("labels", [["ok", "scan"], [0, 1, 2], [-1, 1]])
+def test_labels_that_do_not_say_are_refused_except_in_detection(labels):
+    with pytest.raises(InputError, match="--benign"):
+        read_flows(table(labels))
+    assert set(classes(read_flows(table(labels), Reading(labelled=False)))) == {None}
+
+
+def test_a_named_label_column():
+    frame = table([0, 1], verdict=["worm", "normal"])
+    flows = read_flows(frame, Reading(label="Verdict"))
+    assert classes(flows) == ["worm", "benign"] and names(flows) == ["size"]
+    with pytest.raises(InputError, match=r"no column 'truth'.*verdict"):
+        read_flows(frame, Reading(label="truth"))
+
+
+def test_a_finer_column_names_the_attacks_but_never_clears_one():
+    assert classes(read_flows(table([0, 1, 1], attack_cat=[None, "worm", "normal"]))) == ["benign", "worm", "attack"]
+
+
+def test_copies_of_the_label_are_dropped_at_any_depth():
+    kind = np.arange(90) % 3
+    nearly = (kind > 0) ^ (np.arange(90) == 89)
+    finer = np.where(kind == 0, "fine", np.where(np.arange(90) % 2, "x", "y"))
+    frame = table(np.array(["normal", "scan", "dos"])[kind], a=kind * 5.5, b=kind == 0, c=finer, d=nearly, e=[1] * 90)
+    flows = read_flows(frame)
+    assert names(flows) == ["size", "d", "e"]
+    assert [name for name, reason in flows.dropped.items() if "copy" in reason] == ["a", "b", "c"]
+    # A detector that was trained elsewhere, where the column was honest, can still be evaluated here.
+    honest = read_flows(frame, Reading(labelled=False))
+    np.testing.assert_array_equal(flows.matrix(honest.fields), honest.values)
+
+
+@pytest.mark.parametrize("labels", [[0, 0, 1, 1], [0] * 50, [1] * 50])
+def test_no_column_of_a_tiny_or_one_class_file_is_a_copy(labels):
+    assert names(read_flows(table(labels, a=labels))) == ["size", "a"]
+
+
+def test_a_matching_rule_wins_over_the_logs_label(tmp_path):
+    log = write(tmp_path, "conn.log", zeek_tsv(zeek_records(7, labelled=True)))
+    rules = write(tmp_path, "rules.toml", '[[rule]]\nsrc = "10.0.0.1"\nclass = "botnet"\n')
+    expected = ["PortScan", "botnet", "benign", "benign", "benign", "benign", "botnet"]
+    assert classes(read_flows(log, Reading(rules=rules))) == expected
+
+
+def eve_flow(number, alerted=False):
+    counts = {"pkts_toserver": 1, "pkts_toclient": 0, "bytes_toserver": 60, "bytes_toclient": 0}
+    times = dict.fromkeys(("start", "end"), "2024-01-01T00:00:00.000000-0500")
+    ends = {"src_ip": "10.0.0.1", "dest_ip": "10.0.0.2", "proto": "ICMP"}
+    return {"event_type": "flow", "flow_id": 2**60 + number, **ends, "flow": counts | times | {"alerted": alerted}}
+
+
+def eve_alert(number, category, severity):
+    alert = {"category": category, "signature": f"{category} rule", "severity": severity}
+    return {"event_type": "alert", "flow_id": 2**60 + number, "alert": alert}
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+@pytest.mark.parametrize("step", [1, 99])
+def test_suricatas_most_severe_alert_labels_its_flow(step, wrapped):
+    events = [{"event_type": "stats", "stats": {"uptime": 1}}, eve_alert(1, "Mild", 3), eve_alert(1, "Severe", 1)]
+    events += [eve_alert(4, "Not Suspicious Traffic", 3), eve_flow(2), eve_flow(1, True), eve_flow(3, True)]
+    events = [{"event": event} if wrapped else event for event in (*events, eve_flow(4, True))]
+    reader = Reader("eve.json")
+    batches = [reader.feed(json_lines(events[i : i + step]).encode()) for i in range(0, len(events), step)]
+    assert [name for batch in batches if batch for name in classes(batch)] == ["benign", "Severe", "malicious", None]
+    assert batches[-1].about["start"][0] == 1_704_085_200
+    assert not reader.notes
