@@ -1,0 +1,39 @@
+"""The command line: thin commands over the API. Heavy libraries are imported inside each command."""
+
+import logging
+import os
+import sys
+
+import typer
+
+from fedids.cli import demo, evaluate, federation, inspect, train
+from fedids.cli.output import Messages
+from fedids.errors import InputError
+
+app = typer.Typer(
+    help="A federated intrusion detector. Start with `fedids demo`.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (demo.demo, inspect.inspect, train.train, evaluate.evaluate):
+    app.command()(command)
+app.add_typer(federation.app, name="federation")
+
+
+def main() -> None:
+    log = logging.getLogger("fedids")
+    log.handlers, log.propagate = [Messages()], False
+    log.setLevel(logging.INFO)
+    try:
+        app(prog_name="fedids")
+    except InputError as error:
+        log.error("Error: %s", error)
+        sys.exit(2)
+    except BrokenPipeError:
+        # The reader of a pipe, such as `head`, has had enough. Python would complain again on closing it.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        log.error("Error: %s%s.", f"{error.filename}: " if error.filename else "", error.strerror or error)
+        sys.exit(2)

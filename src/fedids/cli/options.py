@@ -10,9 +10,8 @@ Data = Annotated[list[str], Argument(metavar="DATA...", help="Files or folders o
 Out = Annotated[Path, Option("--out", metavar="RUN", help="The folder to write.")]
 Label = Annotated[str | None, Option("--label", metavar="COLUMN", help="The column that holds the labels.")]
 Benign = Annotated[str | None, Option("--benign", metavar="VALUE", help="The label of normal traffic.")]
-Classes = Annotated[
-    Literal["binary", "family", "category", "attack"], Option("--classes", help="How finely to tell attacks apart.")
-]
+Depth = Literal["binary", "family", "category", "attack"]
+Classes = Annotated[Depth, Option("--classes", help="How finely to tell attacks apart.")]
 Rules = Annotated[Path | None, Option("--rules", metavar="FILE", help="Label flows by address and time rules.")]
 RecipeName = Annotated[str, Option("--recipe", metavar="NAME|FILE", help="A named recipe or a TOML file.")]
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting of the recipe.")]

@@ -1,38 +1,17 @@
 """Every task and reply. Nothing else passes between a site and the coordinator."""
 
-from typing import Annotated, Any, Literal
+from typing import Literal
 
-import numpy as np
-from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator, SerializationInfo, ValidationInfo
-
+from fedids.detection.detector import Calibration, Detector
 from fedids.fields import Field
+from fedids.packing import Array, Arrays, Record
 from fedids.recipes.schema import Recipe
 
 PROTOCOL = 1
 
 
-def _stash(array: np.ndarray, info: SerializationInfo) -> str:
-    """On the wire, arrays travel beside the JSON, which holds their keys."""
-    arrays: Any = info.context
-    key = str(len(arrays))
-    arrays[key] = np.asarray(array, order="C")
-    return key
-
-
-def _fetch(value: Any, info: ValidationInfo) -> np.ndarray:
-    if isinstance(value, np.ndarray | np.generic):
-        return np.asarray(value)
-    if isinstance(value, str) and value in (info.context or {}):
-        return (info.context or {})[value]
-    raise ValueError("expected an array")
-
-
-Array = Annotated[np.ndarray, PlainValidator(_fetch), PlainSerializer(_stash)]
-Arrays = dict[str, Array]
-
-
-class Message(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+class Message(Record):
+    """Something that may cross between machines."""
 
 
 class Plan(Message):
@@ -44,6 +23,17 @@ class Plan(Message):
     # The model's output units, benign first.
     classes: tuple[str, ...]
     families: dict[str, str]
+
+    def detector(self, encoder: Arrays, weights: Array, calibration: Calibration | None = None) -> Detector:
+        return Detector(
+            recipe=self.recipe,
+            fields=self.fields,
+            classes=self.classes,
+            families=self.families,
+            encoder=encoder,
+            weights=weights,
+            calibration=calibration or Calibration(),
+        )
 
 
 class Describe(Message):
@@ -91,7 +81,7 @@ class Evaluate(Planned):
     kind: Literal["evaluate"] = "evaluate"
     weights: Array
     part: Literal["validation", "test"]
-    calibration: Arrays
+    calibration: Calibration
 
 
 class Personalise(Planned):
@@ -100,7 +90,7 @@ class Personalise(Planned):
     kind: Literal["personalise"] = "personalise"
     weights: Array
     class_counts: Array
-    calibration: Arrays
+    calibration: Calibration
 
 
 class Description(Message):

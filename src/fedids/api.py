@@ -1,0 +1,201 @@
+"""What `import fedids` offers. Data is a path, a list of paths, a Polars or pandas frame, or `read_flows`' result."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from fedids.detection import runs
+from fedids.detection.detector import Detector, Scores
+from fedids.detection.metrics import Metrics
+from fedids.errors import InputError as InputError
+from fedids.flows import read
+from fedids.flows.table import Flows
+from fedids.models.catalogue import MODELS, Factory
+from fedids.recipes.load import load_recipe
+from fedids.recipes.schema import Recipe
+
+Depth = Literal["binary", "family", "category", "attack"]
+log = logging.getLogger("fedids")
+
+
+@dataclass(frozen=True)
+class LoadedDetector:
+    detector: Detector
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The columns of `predict_proba`, with `benign` first."""
+        return self.detector.classes
+
+    def predict(self, data: Any) -> np.ndarray:
+        """The likeliest class of each flow."""
+        return np.array(self.classes)[self._scores(data).classes]
+
+    def predict_proba(self, data: Any) -> np.ndarray:
+        return self._scores(data).probabilities
+
+    def score(self, data: Any) -> np.ndarray:
+        """From 0 to 1. Above 0.5, an attack is likelier than not."""
+        return self._scores(data).attack
+
+    def alerts(self, data: Any) -> np.ndarray:
+        """Whether each flow passes the alert threshold."""
+        return self._scores(data).margins > self.detector.calibration.threshold
+
+    def explain(self, data: Any, row: int = 0, method: str = "saliency") -> dict[str, Any]:
+        """Why one flow got its score, by `saliency`, `shap` or `lime`."""
+        from fedids.detection.explanations import explain
+
+        return explain(self.detector, self._values(data), row, method)
+
+    def _scores(self, data: Any) -> Scores:
+        return self.detector.score(self._values(data))
+
+    def _values(self, data: Any) -> np.ndarray:
+        return _flows(data, read.Reading(labelled=False)).matrix(self.detector.fields)
+
+
+@dataclass(frozen=True)
+class Run:
+    metrics: Metrics
+    shared: Detector
+    hybrids: Mapping[str, Detector]
+
+    def detector(self, site: str | None = None) -> LoadedDetector:
+        if site is not None and site not in self.hybrids:
+            raise InputError(f"The run has no site '{site}'. Its sites: {', '.join(list(self.hybrids)[:12])}.")
+        return LoadedDetector(self.shared if site is None else self.hybrids[site])
+
+
+def read_flows(
+    data: Any,
+    *,
+    label: str | None = None,
+    benign: str | None = None,
+    classes: Depth = "category",
+    rules: str | Path | None = None,
+) -> Flows:
+    return _flows(data, read.Reading(label, benign, classes, Path(rules) if rules else None))
+
+
+def train(
+    data: Any,
+    out: str | Path | None = None,
+    *,
+    recipe: str | Path | Recipe = "default",
+    settings: Mapping[str, Any] | None = None,
+    model: Factory | None = None,
+    seed: int = 0,
+    sites: int | None = None,
+    split: str | None = None,
+    test_fraction: float = 0.2,
+    label: str | None = None,
+    benign: str | None = None,
+    classes: Depth = "category",
+    rules: str | Path | None = None,
+    baselines: bool = False,
+    resume: bool = False,
+    start_from: str | Path | None = None,
+    poison: str | None = None,
+    threads: int | None = None,
+    on_round: Callable[[Any], None] | None = None,
+) -> Run:
+    """Simulate a federation. Each item of a list or mapping is a site, unless `sites` or `split` deals the rows."""
+    from fedids.experiments import results, sources
+    from fedids.experiments.poisoning import Poison
+    from fedids.experiments.simulation import Simulation
+    from fedids.flows.audit import audit
+    from fedids.web.report import write_report
+
+    chosen = load_recipe(recipe, dict(settings or {}) | ({"model": register_model(model)} if model else {}))
+    attack = Poison.parse(poison) if poison else None
+    earlier = runs.load_global(Path(start_from)) if start_from else None
+    folder = Path(out) if out else None
+    if folder:
+        runs.check_free(folder, resume)
+    named = sources.name_sources(data, pooled=sites is not None or split is not None)
+    reading = read.Reading(label, benign, classes, Path(rules) if rules else None)
+    tables = sources.read_sources(named, reading, chosen, split)
+    audits = {name: audit(flows, thorough=False) for name, flows in tables.items()}
+    for name, flows in tables.items():
+        _describe(name, flows, audits[name]["findings"])
+    holdings = sources.make_sites(tables, chosen, seed, sites, split, test_fraction)
+    simulation = Simulation(holdings, chosen, seed, attack, earlier=earlier, threads=threads)
+    outcome = simulation.run(folder and folder / runs.CHECKPOINT, on_round)
+    metrics = results.simulation_metrics(simulation, outcome, results.models_of(simulation, outcome, baselines))
+    metrics |= {"data": audits, "depth": classes}
+    if folder:
+        write_report(folder, metrics, chosen)
+        runs.write_run(folder, outcome.shared, outcome.hybrids.values(), metrics)
+    return Run(metrics, outcome.shared, outcome.hybrids)
+
+
+def load(run: str | Path, site: str | None = None) -> LoadedDetector:
+    """A run's global detector, or a site's hybrid."""
+    return LoadedDetector(runs.load_detector(Path(run), site))
+
+
+def evaluate(
+    run: str | Path,
+    data: Any,
+    *,
+    site: str | None = None,
+    label: str | None = None,
+    benign: str | None = None,
+    classes: Depth | None = None,
+    rules: str | Path | None = None,
+) -> Metrics:
+    """Score labelled flows. Without `classes`, labels are read at the depth that the run was trained on."""
+    from fedids.experiments.scoring import score_flows
+
+    detector = runs.load_detector(Path(run), site)
+    depth = classes or runs.read_metrics(Path(run)).get("depth", "category")
+    each = data if isinstance(data, list | tuple) else [data]
+    tables = [read_flows(item, label=label, benign=benign, classes=depth, rules=rules) for item in each]
+    for flows in tables:
+        flows.matrix(detector.fields, slice(0))
+        if not flows.class_counts():
+            raise InputError(f"{flows.source} has no labels to score against. Give --label or --rules, or use detect.")
+        if unlabelled := len(flows) - sum(flows.class_counts().values()):
+            log.warning("%s: %s flows have no label and are not scored.", flows.source, f"{unlabelled:,}")
+    return score_flows(detector, tables)
+
+
+def study(file: str | Path, out: str | Path) -> Any:
+    """Run the study in a TOML file, or go on with it, and write its report."""
+    from fedids.experiments.study import run_study
+    from fedids.web.report import write_study_report
+
+    result = run_study(Path(file), Path(out))
+    write_study_report(Path(out), result)
+    return result
+
+
+def register_model(factory: Factory, name: str | None = None) -> str:
+    """Make a model of your own available as `model=NAME`. A run that used it loads only after the same call."""
+    name = name or factory.__name__
+    if name in MODELS and MODELS[name].__module__.startswith("fedids."):
+        raise InputError(f"'{name}' is a built-in model. Give yours another name.")
+    MODELS[name] = factory
+    return name
+
+
+def _flows(data: Any, reading: read.Reading) -> Flows:
+    if isinstance(data, Flows):
+        return data
+    flows = read.read_flows(data, reading)
+    for note in flows.notes:
+        log.warning("%s: %s", flows.source, note)
+    return flows
+
+
+def _describe(name: str, flows: Flows, findings: list[str]) -> None:
+    log.info("%s: %s flows, %s, %d classes.", name, f"{len(flows):,}", flows.format, len(flows.class_counts()))
+    if flows.dropped:
+        log.info("  Not features: %s.", ", ".join(f"{column} ({why})" for column, why in flows.dropped.items()))
+    for note in dict.fromkeys((*flows.notes, *findings)):
+        log.warning("  %s", note)

@@ -1,0 +1,31 @@
+import json
+from typing import Annotated
+
+from typer import Option
+
+from fedids.cli import options
+from fedids.cli.output import percent, print_table
+from fedids.cli.summary import print_models
+
+
+def evaluate(
+    run: options.Run,
+    data: options.Data,
+    site: options.Site = None,
+    label: options.Label = None,
+    benign: options.Benign = None,
+    classes: Annotated[options.Depth | None, Option(help="How finely to read labels. Default: as in training.")] = None,
+    rules: options.Rules = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score a detector on labelled flows."""
+    from fedids import api
+
+    figures = api.evaluate(run, data, site=site, label=label, benign=benign, classes=classes, rules=rules)
+    if as_json:
+        print(json.dumps(figures, indent=1))
+        return
+    print_models(f"{figures['rows']:,} flows (%)", {site or run.absolute().name: figures})
+    keys = "precision", "recall", "f1", "detected", "alerted"
+    rows = [[name, f"{of['rows']:,}", *(percent(of[key]) for key in keys)] for name, of in figures["classes"].items()]
+    print_table("By class (%)", ("Class", "Flows", "Precision", "Recall", "F1", "Score > 0.5", "Alerted"), rows)

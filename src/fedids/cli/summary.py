@@ -1,0 +1,69 @@
+"""The tables that close a run or an evaluation."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from fedids.cli.output import percent, print_table
+
+log = logging.getLogger("fedids")
+
+_NAMES = {"local": "local-only"}
+_MOST_SITES = 20
+
+
+def print_models(title: str, models: Mapping[str, Any]) -> None:
+    header = "Model", "Accuracy", "Macro-F1", "Binary\naccuracy", "Recall", "FPR", "Alert\nrecall", "Alert\nFPR"
+    rows = [
+        [_NAMES.get(name, name), *map(percent, (m["accuracy"], m["macro_f1"], binary["accuracy"], binary["recall"]))]
+        + [percent(binary["fpr"], 2), percent(m["alerts"]["recall"]), percent(m["alerts"]["fpr"], 2)]
+        for name, m in models.items()
+        for binary in [m["binary"]]
+    ]
+    print_table(title, header, rows)
+
+
+def print_run(metrics: Mapping[str, Any]) -> None:
+    models, sites = metrics["models"], metrics["sites"]
+    if models:
+        print_models("Each site's own test flows (%)", models)
+    if "twin_share" in metrics:
+        print_models(
+            "The whole federation's test flows, scored by each site's model (%)", _part(models, "on_federation")
+        )
+        if metrics["twin_share"]:
+            title = f"Without the {metrics['twin_share']:.0%} of test flows that have a twin in training (%)"
+            print_models(title, _part(models, "without_twins"))
+        _print_unseen(models, {name: site for name, site in sites.items() if site["unseen"]})
+    _print_notes(metrics)
+
+
+def _part(models: Mapping[str, Any], key: str) -> dict[str, Any]:
+    return {name: figures[key] for name, figures in models.items()}
+
+
+def _print_unseen(models: Mapping[str, Any], sites: Mapping[str, Any]) -> None:
+    rows = [
+        [name, ", ".join(site["unseen"][:3]) + f" and {len(site['unseen']) - 3} more" * (len(site["unseen"]) > 3)]
+        + [percent(site["models"].get(kind, {}).get("unseen_detected")) for kind in models]
+        for name, site in list(sites.items())[:_MOST_SITES]
+    ]
+    if rows:
+        rows.append([f"mean of {len(sites)}", "", *(percent(m["unseen_detected"]) for m in models.values())])
+        header = "Site", "Never saw", *(_NAMES.get(kind, kind) for kind in models)
+        print_table("Attacks detected, of classes that the site never saw (%)", header, rows, text_columns=2)
+
+
+def _print_notes(metrics: Mapping[str, Any]) -> None:
+    by_note: dict[str, list[str]] = {}
+    for name, site in metrics["sites"].items():
+        for note in site.get("notes", ()):
+            by_note.setdefault(note, []).append(name)
+    notes = [f"{', '.join(names) if len(names) <= 8 else f'{len(names)} sites'}: {n}" for n, names in by_note.items()]
+    if privacy := metrics["privacy"]:
+        notes.append(f"Privacy per record: epsilon {privacy['epsilon']:.2f} at delta {privacy['delta']:g}.")
+    if metrics["suspects"]:
+        notes.append(f"Suspect sites, left out of most rounds: {', '.join(metrics['suspects'])}.")
+    if metrics.get("share_of_rows_seen", 1) < 0.99:
+        notes.append(f"Training used about {metrics['share_of_rows_seen']:.0%} of the training rows.")
+    log.info("\n%s", "\n".join([*metrics["notes"], *notes]))

@@ -1,0 +1,66 @@
+"""Defences against poisoned updates: leaving replies out, shortening them, and combining them by rank."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fedids.coordinator.sums import Total
+from fedids.recipes.schema import Recipe
+
+SCREENED = "its update stands out from the others"
+
+
+def defend(total: Total, recipe: Recipe, rng: np.random.Generator) -> Total:
+    """The total that the round should use. A screened site is not counted, so its state stays in step."""
+    sites = [site for site, sums in total.singles.items() if sums["weight"] > 0]
+    if len(sites) < 3:
+        return total
+    weights = np.array([total.singles[site]["weight"] for site in sites])
+    # Statistics are screened and combined with the update, but only the update is measured.
+    size = len(total.sums["update"])
+    rows = np.stack([np.append(total.singles[s]["update"], total.singles[s]["statistics"]) for s in sites])
+    rows /= weights[:, None]
+    kept = _SCREENS[recipe.screen](rows[:, :size], int(recipe.hostile * len(sites)), rng)
+    out = {site for site, keep in zip(sites, kept, strict=True) if not keep}
+    reason = "it was not drawn" if recipe.screen == "subset" else SCREENED
+    result = Total({name: np.zeros_like(array) for name, array in total.sums.items()})
+    for site in (site for site in total.counted if site not in out):
+        result.add(site, total.singles[site])
+    rows, weights = rows[kept], weights[kept]
+    if recipe.norm_clip:
+        lengths = np.linalg.norm(rows[:, :size], axis=1)
+        rows[:, :size] *= np.minimum(1, recipe.norm_clip * np.median(lengths) / lengths.clip(1e-30))[:, None]
+    combined = (_combine(rows, weights, recipe, rng) * result.sums["weight"]).astype(np.float32)
+    sums = result.sums | {"update": combined[:size], "statistics": combined[size:]}
+    return replace(result, sums=sums, left_out=total.left_out | dict.fromkeys(sorted(out), reason))
+
+
+def _combine(rows: np.ndarray, weights: np.ndarray, recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
+    if recipe.combiner == "mean":
+        return np.average(rows, axis=0, weights=weights)
+    cut = int(recipe.hostile * len(rows))
+    groups = np.array_split(rng.permutation(len(rows)), -(-len(rows) // recipe.buckets))
+    ranked = np.sort([rows[group].mean(axis=0) for group in groups], axis=0)
+    cut = (len(ranked) - 1) // 2 if recipe.combiner == "median" else min(cut, (len(ranked) - 1) // 2)
+    return ranked[cut : len(ranked) - cut].mean(axis=0)
+
+
+def _krum(updates: np.ndarray, hostile: int, rng: np.random.Generator) -> np.ndarray:
+    """Multi-Krum (Blanchard et al. 2017): keep the updates that lie closest to their nearest neighbours."""
+    products = updates.astype(np.float64) @ updates.T
+    distances = np.sort(np.diag(products)[:, None] + np.diag(products) - 2 * products, axis=1)
+    scores = distances[:, 1 : max(2, len(updates) - hostile - 1)].sum(axis=1)
+    return scores.argsort(kind="stable").argsort() < len(updates) - hostile
+
+
+def _outliers(updates: np.ndarray, hostile: int, rng: np.random.Generator) -> np.ndarray:
+    distances = np.linalg.norm(updates - np.median(updates, axis=0), axis=1)
+    return (distances <= 3 * np.median(distances)) | (distances.argsort().argsort() < len(updates) - hostile)
+
+
+_SCREENS = {
+    "none": lambda updates, hostile, rng: np.ones(len(updates), bool),
+    "subset": lambda updates, hostile, rng: rng.permutation(len(updates)) >= hostile,
+    "krum": _krum,
+    "outliers": _outliers,
+}

@@ -1,0 +1,33 @@
+"""The coordinator's optimiser. It takes the sites' combined update as a negative gradient (Reddi et al. 2021)."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+
+from fedids.recipes.schema import Recipe
+from fedids.runtime import compiled
+
+Moments = tuple[np.ndarray, ...]
+
+
+def server_step(recipe: Recipe, update: np.ndarray, moments: Moments) -> tuple[np.ndarray, Moments]:
+    """The change to make to the weights, and the optimiser's new state. An empty state is a fresh one."""
+    if recipe.server == "sgd" and not recipe.server_momentum:
+        return update * np.float32(recipe.server_rate), ()
+    step, moments = _step(recipe.server, recipe.server_momentum, update, moments)
+    return np.asarray(step) * np.float32(recipe.server_rate), tuple(map(np.asarray, moments))
+
+
+@partial(compiled, static_argnums=(0, 1))
+def _step(kind: str, momentum: float, update: jax.Array, moments: Moments) -> tuple[Any, list[jax.Array]]:
+    optimiser = {
+        "sgd": optax.trace(momentum),
+        "adam": optax.scale_by_adam(momentum, 0.99, eps=1e-3),
+        "yogi": optax.scale_by_yogi(momentum, 0.99, eps=1e-3),
+    }[kind]
+    state = optimiser.init(update)
+    step, state = optimiser.update(update, jax.tree.unflatten(jax.tree.structure(state), moments) if moments else state)
+    return step, jax.tree.leaves(state)

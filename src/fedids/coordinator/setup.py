@@ -1,0 +1,115 @@
+"""Before the first round: agree the plan, and fit the encoder from summed statistics."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from fedids.coordinator.state import State
+from fedids.coordinator.sums import Total, why_unusable
+from fedids.detection.detector import Detector
+from fedids.errors import InputError
+from fedids.features.encoder import Encoder
+from fedids.features.fitting import fit_encoder
+from fedids.features.profile import Profile
+from fedids.features.statistics import STATISTICS, Ask, Sample
+from fedids.models.network import Network, network_for
+from fedids.packing import Arrays
+from fedids.privacy.accounting import noise_for
+from fedids.protocol.agreement import agree
+from fedids.protocol.checks import Expected
+from fedids.protocol.messages import Describe, Description, Plan, Summarise, Summed
+from fedids.protocol.transport import Transport, exchange
+from fedids.recipes.schema import Recipe
+
+SumOverSites = Callable[[Summed, Expected], Total]
+_ARCHITECTURE = ("model", "hidden", "batch_norm", "encoding", "scaling")
+
+
+def make_plan(transport: Transport, recipe: Recipe, seed: int, earlier: Detector | None) -> Plan:
+    replies = dict(exchange(transport, dict.fromkeys(transport.sites(), Describe(recipe=recipe))))
+    described = {site: reply for site, reply in replies.items() if isinstance(reply, Description)}
+    if not described:
+        raise InputError(f"No site can take part. {reasons({site: why_unusable(r) for site, r in replies.items()})}")
+    if earlier is None:
+        return agree(described, recipe, seed)
+    if changed := [key for key in _ARCHITECTURE if getattr(recipe, key) != getattr(earlier.recipe, key)]:
+        raise InputError(f"The earlier run differs in {', '.join(changed)}. Give its recipe.toml as --recipe.")
+    for site, description in described.items():
+        if missing := {item.key for item in earlier.fields} - {item.key for item in description.fields}:
+            names = ", ".join(sorted(name for _, name in missing)[:12])
+            raise InputError(f"{site} lacks fields of the earlier run: {names}. Train afresh, without --start-from.")
+    known = next(iter(described.values())).replace(
+        fields=earlier.fields, classes=earlier.classes, families=earlier.families
+    )
+    plan = agree({"the earlier run": known} | described, recipe, seed)
+    return plan.replace(fields=earlier.fields, classes=tuple(dict.fromkeys(earlier.classes + plan.classes)))
+
+
+def first_state(plan: Plan, total: SumOverSites, sites: int, earlier: Detector | None) -> State:
+    recipe, ask, blank = plan.recipe, _asker(plan, total), Encoder.identity(len(plan.fields))
+    counts = ask("counts", blank)
+    if counts["rows"] <= 0:
+        raise InputError("No site has flows to train on. An autoencoder needs normal or unlabelled ones.")
+    notes: tuple[str, ...] = ()
+    if earlier:
+        encoder, profile = Encoder(**earlier.encoder), earlier.calibration.profile
+    else:
+        encoder, histogram = fit_encoder(recipe, plan.fields, ask)
+        normal = histogram if recipe.epsilon else ask("benign_histogram", blank)["histogram"]
+        profile = Profile.of(normal, plan.fields)._asdict()
+    if encoder.fences is not None:
+        before, counts = counts, ask("counts", encoder)
+        notes = (_outlier_note(plan.classes, before, counts),)
+    network = network_for(recipe, encoder.width, len(plan.classes))
+    weights = _grown(earlier, network) if earlier else network.initial(plan.seed)
+    # On large data, enough steps to pass over an average site's rows twice.
+    wanted = 0 if recipe.epsilon else -(-2 * int(counts["rows"]) // (sites * recipe.rounds * recipe.batch))
+    return State(
+        plan=plan,
+        encoder=encoder.arrays(),
+        profile=profile,
+        class_counts=counts["classes"].clip(0),
+        steps=max(recipe.steps, min(wanted, recipe.max_steps)),
+        notes=notes,
+        weights=weights,
+        good_weights=weights,
+        variate=np.zeros(network.trained, np.float32) if recipe.algorithm == "scaffold" else None,
+    )
+
+
+def reasons(left_out: dict[str, str]) -> str:
+    return " ".join(f"{site}: {reason}." for site, reason in list(left_out.items())[:5])
+
+
+def _asker(plan: Plan, total: SumOverSites) -> Ask:
+    def ask(statistic: str, encoder: Encoder, **arguments: np.ndarray) -> Arrays:
+        empty = STATISTICS[statistic](Sample.empty(plan.fields, len(plan.classes), encoder), **arguments)
+        task = Summarise(plan=plan, encoder=encoder.arrays(), statistic=statistic, arguments=arguments)
+        result = total(task, Expected(empty))
+        if not result.counted:
+            raise InputError(f"No site's statistics could be used. {reasons(result.left_out)}")
+        if statistic != "histogram":
+            return result.sums
+        # Noise fills every empty bin, so a private count must stand well clear of it.
+        deviation = noise_for(plan.recipe).histogram * len(plan.fields) ** 0.5 if plan.recipe.epsilon else 0
+        counts = result.sums[statistic]
+        return {statistic: np.where(counts > 3.5 * deviation * len(result.counted) ** 0.5, counts, 0)}
+
+    return ask
+
+
+def _outlier_note(classes: Sequence[str], before: Arrays, after: Arrays) -> str:
+    pairs = zip(classes, before["classes"], after["classes"], strict=True)
+    losses = "".join(f"; {name} {1 - kept / had:.0%}" for name, had, kept in pairs if had)
+    return f"Outlier removal took {1 - after['rows'] / before['rows']:.0%} of the training rows{losses}."
+
+
+def _grown(earlier: Detector, network: Network) -> np.ndarray:
+    """The earlier weights, with zeros in the output units of new classes."""
+    old, new = (
+        sum(net.split(vector), [])
+        for net, vector in ((earlier.network, earlier.weights), (network, np.zeros(network.size, np.float32)))
+    )
+    for source, target in zip(old, new, strict=True):
+        target[tuple(map(slice, source.shape))] = source
+    return np.concatenate([array.ravel() for array in new])

@@ -1,0 +1,96 @@
+"""The folder that a run leaves: its detectors, recipe, metrics and manifest."""
+
+import json
+import re
+from collections.abc import Iterable
+from importlib.metadata import version
+from pathlib import Path
+
+from fedids.detection.detector import Detector
+from fedids.detection.metrics import Metrics
+from fedids.errors import InputError
+from fedids.files import write_atomically
+from fedids.packing import FORMAT, check_format
+from fedids.recipes.load import as_toml
+
+MANIFEST = "run.json"
+CHECKPOINT = "checkpoint.safetensors"
+
+
+def check_site_name(name: str) -> str:
+    """A name becomes a file name, so it must be a plain one."""
+    if not re.fullmatch(r"\w[^/\\\x00-\x1f]{0,99}", name):
+        raise InputError(
+            f"'{name}' cannot name a site. Start with a letter or digit and use no slash, as in NAME=PATH."
+        )
+    return name
+
+
+def check_free(folder: Path, resume: bool = False) -> None:
+    """Refuse a folder in which something would be overwritten."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Choose a new folder for --out.")
+    if (folder / MANIFEST).exists() and resume:
+        raise InputError(f"{folder} is finished, so there is nothing to resume. Choose a new folder for --out.")
+    # A run that was killed before its first checkpoint has left at most a hidden partial file.
+    if any(folder.glob("[!.]*")) and not (resume and (folder / CHECKPOINT).exists()):
+        remedy = "Add --resume to go on with it, or choose" if (folder / CHECKPOINT).exists() else "Choose"
+        raise InputError(f"{folder} already exists and is not empty. {remedy} a new folder for --out.")
+
+
+def write_run(
+    folder: Path, shared: Detector, hybrids: Iterable[Detector], metrics: Metrics, own_site: str | None = None
+) -> None:
+    """The manifest comes last: a folder that has one is whole."""
+    shared.save(folder / "global.safetensors")
+    sites = []
+    for hybrid in hybrids:
+        sites.append(check_site_name(hybrid.site or ""))
+        hybrid.save(folder / "sites" / f"{hybrid.site}.safetensors")
+    write_atomically(folder / "recipe.toml", as_toml(shared.recipe))
+    write_atomically(folder / "metrics.json", json.dumps(metrics, indent=1, allow_nan=False))
+    manifest = {"format": FORMAT, "fedids": version("fedids"), "sites": sites, "own_site": own_site}
+    write_atomically(folder / MANIFEST, json.dumps(manifest, indent=1))
+    (folder / CHECKPOINT).unlink(missing_ok=True)
+
+
+def read_manifest(folder: Path) -> dict:
+    if not (folder / MANIFEST).is_file():
+        if (folder / CHECKPOINT).exists():
+            raise InputError(f"{folder} is an unfinished run. Repeat its command with --resume.")
+        raise InputError(f"{folder} is not a run: it has no {MANIFEST}. Give the folder that --out named.")
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        check_format(manifest["format"], folder)
+        return manifest | {"sites": list(manifest["sites"]), "own_site": manifest["own_site"]}
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{folder / MANIFEST} is damaged. Restore it from a copy, or train again.") from error
+
+
+def read_metrics(folder: Path) -> Metrics:
+    try:
+        return json.loads((folder / "metrics.json").read_bytes())
+    except (ValueError, FileNotFoundError) as error:
+        raise InputError(f"{folder / 'metrics.json'} is missing or damaged. Restore it from a copy.") from error
+
+
+def detector_path(folder: Path, site: str | None = None) -> Path:
+    """A site's hybrid. Without a name, the run's own site's if it has one, else the global detector."""
+    manifest = read_manifest(folder)
+    if (site := site or manifest["own_site"]) is None:
+        return folder / "global.safetensors"
+    if site not in manifest["sites"]:
+        known = ", ".join(manifest["sites"][:12]) or "none"
+        raise InputError(f"{folder} has no site '{site}'. Its sites: {known}. Make a new one with `fedids adapt`.")
+    return folder / "sites" / f"{check_site_name(site)}.safetensors"
+
+
+def load_detector(folder: Path, site: str | None = None) -> Detector:
+    return Detector.load(detector_path(folder, site))
+
+
+def load_global(folder: Path) -> Detector:
+    read_manifest(folder)
+    return Detector.load(folder / "global.safetensors")

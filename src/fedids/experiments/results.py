@@ -1,0 +1,75 @@
+"""A simulation's metrics: the coordinator's own, and what scoring the sites' test rows adds."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fedids.coordinator.summary import run_metrics
+from fedids.detection.detector import Detector
+from fedids.detection.metrics import Metrics, ratio
+from fedids.experiments.baselines import train_baselines
+from fedids.experiments.poisoning import triggered
+from fedids.experiments.scoring import Exam, all_classes
+from fedids.experiments.simulation import Outcome, Simulation
+
+# A kind of model, as each site has it.
+Models = dict[str, Mapping[str, Detector]]
+
+
+def models_of(simulation: Simulation, outcome: Outcome, baselines: bool = False) -> Models:
+    def at_sites(detector: Detector) -> dict[str, Detector]:
+        """Under per-site scaling, each site puts its own scaler before the one model."""
+        if simulation.recipe.scaling == "federation":
+            return dict.fromkeys(outcome.sites, detector)
+        return {name: detector.replace(encoder=hybrid.encoder) for name, hybrid in outcome.hybrids.items()}
+
+    models: Models = {"global": at_sites(outcome.shared), "hybrid": outcome.hybrids}
+    if baselines:
+        local, pooled = train_baselines(simulation.holdings, outcome.state)
+        models |= {"local": local, "pooled": dict.fromkeys(outcome.sites, pooled)}
+    return models
+
+
+def exam_for(simulation: Simulation, outcome: Outcome) -> Exam:
+    tables = {id(holding.flows): holding.flows for holding in simulation.holdings.values()}.values()
+    return Exam(simulation.holdings, outcome.shared.fields, all_classes(outcome.shared, tables))
+
+
+def simulation_metrics(simulation: Simulation, outcome: Outcome, models: Models) -> Metrics:
+    result, exam = run_metrics(outcome.state, outcome.shared), exam_for(simulation, outcome)
+    known, hybrids = result["sites"], outcome.hybrids
+    result["sites"] = {
+        name: {
+            "rows": dict(zip(("train", "validation", "test"), map(len, holding.parts), strict=True)),
+            "classes": {c: int(n) for c, n in zip(exam.classes, exam.training_counts[name], strict=True) if n},
+            "unseen": [exam.classes[i] for i in exam.unseen(name)],
+            "notes": [*holding.notes, *(hybrids[name].notes if name in hybrids else ())],
+            "models": {},
+        }
+        | known.get(name, {})
+        for name, holding in simulation.holdings.items()
+    }
+    result["share_of_rows_seen"] = _share_seen(outcome, result["sites"])
+    if tested := sum(map(len, exam.rows.values())):
+        result["twin_share"] = ratio(sum(twins.sum() for twins in exam.twins.values()), tested)
+        for kind, detectors in models.items():
+            result["models"][kind], sites = exam.sit(detectors)
+            for name, figures in sites.items():
+                result["sites"][name]["models"][kind] = figures
+    if simulation.poison:
+        result["poison"] = {"kind": simulation.poison.kind, "sites": outcome.poisoned}
+        if simulation.poison.kind == "backdoor" and tested:
+            values, labels = exam.federation.sample()
+            source = simulation.holdings[outcome.poisoned[0]].flows.fields
+            margins = outcome.shared.score(triggered(values[labels > 0], exam.fields, source)).margins
+            result["poison"]["triggered_attacks_missed"] = ratio((margins <= 0).sum(), len(margins))
+    return result
+
+
+def _share_seen(outcome: Outcome, sites: Metrics) -> float:
+    """The expected share of training rows that some step used. Each round draws afresh."""
+    recipe = outcome.state.plan.recipe
+    rows, rounds = np.array([(site["rows"]["train"], site.get("rounds_counted", 0)) for site in sites.values()]).T
+    drawn = np.minimum(1, outcome.state.steps * recipe.batch / rows.clip(1))
+    per_round = 1 if recipe.epochs else 1 - (1 - recipe.sampling) ** recipe.steps if recipe.epsilon else drawn
+    return float(np.average(1 - (1.0 - per_round) ** rounds, weights=rows))

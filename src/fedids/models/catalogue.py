@@ -1,0 +1,19 @@
+"""Models by name."""
+
+from collections.abc import Callable
+
+import equinox as eqx
+import numpy as np
+
+from fedids.models.layers import Perceptron
+from fedids.recipes.schema import Recipe
+
+# From the numbers of inputs and classes to an Equinox module that is called with a batch and a Mode.
+Factory = Callable[[int, int, Recipe, np.random.Generator], eqx.Module]
+
+
+def mlp(inputs: int, outputs: int, recipe: Recipe, rng: np.random.Generator) -> Perceptron:
+    return Perceptron((inputs, *recipe.hidden, outputs), recipe, rng)
+
+
+MODELS: dict[str, Factory] = {"mlp": mlp}

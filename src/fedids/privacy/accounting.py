@@ -1,0 +1,107 @@
+"""How much noise a recipe needs, and what a site has spent, in Renyi differential privacy.
+
+Two sets of flows are neighbours if one has a row more. Each row falls into training or validation by its own draw,
+so within a run it pays for one of the two only.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from fedids.packing import Arrays, Stored
+from fedids.recipes.schema import Recipe
+
+_ORDERS = (*range(2, 33), 40, 48, 64, 96, 128, 192, 256, 512, 1024)
+Part = Literal["train", "validation"]
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Noise multipliers: standard deviations per unit of what one row can change."""
+
+    counts: float
+    histogram: float
+    step: float
+    validation: float
+
+
+@cache
+def cost(multiplier: float, sampling: float = 1) -> np.ndarray:
+    """The Renyi divergence of one Gaussian release, at each order."""
+    import dp_accounting as dp
+
+    accountant = dp.rdp.RdpAccountant(_ORDERS)
+    return accountant.compose(dp.PoissonSampledDpEvent(sampling, dp.GaussianDpEvent(multiplier))).rdp
+
+
+def epsilon_of(spent: np.ndarray, delta: float) -> float:
+    import dp_accounting as dp
+
+    return float(dp.rdp.compute_epsilon(_ORDERS, spent, delta)[0])
+
+
+def planned_cost(recipe: Recipe, noise: Noise) -> np.ndarray:
+    """A whole run: class counts, a row count and a histogram, every step, and a validation score around each round."""
+    steps = recipe.rounds * recipe.steps * cost(noise.step, recipe.sampling)
+    training = 2 * cost(noise.counts) + cost(noise.histogram) + steps
+    return np.maximum(training, (recipe.rounds + 1) * cost(noise.validation))
+
+
+@cache
+def noise_for(recipe: Recipe) -> Noise:
+    """The least noise that keeps a whole run within the recipe's epsilon."""
+    from scipy.optimize import brentq
+
+    def least(spent: Callable[[float], np.ndarray]) -> float:
+        return 1.001 * brentq(lambda z: epsilon_of(spent(z), recipe.delta) - recipe.epsilon, 0.01, 1e6, rtol=1e-4)
+
+    # A single release with this multiplier would take the whole budget. Cost falls with its square, so the
+    # statistics below take about a tenth, and validation rows stay a little under what training rows pay.
+    whole = least(cost)
+    rest = {"counts": 8 * whole, "histogram": 4 * whole, "validation": 1.1 * whole * (recipe.rounds + 1) ** 0.5}
+    return Noise(step=least(lambda z: planned_cost(recipe, Noise(step=z, **rest))), **rest)
+
+
+class Spending(Stored):
+    # "RUN/PART" to its cost at each order.
+    spent: Arrays = {}
+    # A run's noised row count, so that a restart does not pay for it again.
+    rows: dict[str, float] = {}
+
+    def total(self) -> np.ndarray:
+        runs: dict[str, np.ndarray] = {}
+        for key, spent in self.spent.items():
+            run = key.rpartition("/")[0]
+            runs[run] = np.maximum(runs.get(run, 0), spent)
+        return sum(runs.values(), np.zeros(len(_ORDERS)))
+
+
+class BudgetSpent(Exception):
+    pass
+
+
+class Ledger:
+    """A site's spending. With a path it outlives runs, and each charge is on disk before anything is sent."""
+
+    def __init__(self, epsilon: float, delta: float, path: Path | None = None):
+        self.epsilon, self.delta, self._path = epsilon, delta, path
+        self.spending = Spending.load(path) if path and path.exists() else Spending()
+
+    def charge(self, run: str, part: Part, amount: np.ndarray) -> None:
+        key, spent = f"{run}/{part}", self.spending.spent
+        after = self.spending.replace(spent=spent | {key: spent.get(key, 0) + amount})
+        if epsilon_of(after.total(), self.delta) > self.epsilon:
+            raise BudgetSpent
+        self._keep(after)
+
+    def remember_rows(self, run: str, rows: float) -> None:
+        self._keep(self.spending.replace(rows=self.spending.rows | {run: rows}))
+
+    def _keep(self, spending: Spending) -> None:
+        if self._path:
+            spending.save(self._path, mode=0o600)
+        self.spending = spending

@@ -1,0 +1,27 @@
+"""How fedids uses the machine: one single-threaded compiled function per core, and a compilation cache on disk."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+
+# A call then runs on the thread that makes it, so sites on different threads run side by side.
+jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+if not jax.config.jax_compilation_cache_dir:
+    _cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "fedids"
+    jax.config.update("jax_compilation_cache_dir", str(_cache))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+# Splitting one small matrix product over threads costs more than it gains, and would tie results to the core count.
+_OPTIONS = {"xla_cpu_multi_thread_eigen": False, "xla_cpu_prefer_vector_width": 512}
+
+
+def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    return jax.jit(function, compiler_options=_OPTIONS, **options)
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

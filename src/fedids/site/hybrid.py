@@ -1,0 +1,63 @@
+"""A site's own detector: the global model, a fine-tuned copy, the blend of the two, and its own threshold."""
+
+
+import numpy as np
+
+from fedids.detection.calibration import calibrate, histogram
+from fedids.detection.detector import Detector
+from fedids.detection.thresholds import resolves
+from fedids.features import grid
+from fedids.features.profile import Profile
+from fedids.site.view import MOST_ROWS, View
+from fedids.training.loop import Guide, Progress
+from fedids.training.objectives import Balance
+
+# With fewer training rows of a class than this, a site knows it no better than from the others.
+_ENOUGH = 5
+_PROFILE_ROWS = 100
+
+
+def personalise(view: View, shared: Detector, class_counts: np.ndarray, site: str) -> Detector:
+    """`shared` is the global detector as this site encodes for it."""
+    detector = shared.replace(site=site)
+    if shared.recipe.hybrid_steps and len(view.train):
+        detector = mix_in(view, detector, fine_tune(view, shared.weights, class_counts)[None])
+    return calibrated(view, detector)
+
+
+def fine_tune(view: View, weights: np.ndarray, class_counts: np.ndarray) -> np.ndarray:
+    recipe, rows, rng = view.plan.recipe, view.resampled, np.random.default_rng([view.seed, 0])
+    own = rows.class_counts(len(class_counts))
+    balance = Balance.of(recipe, class_counts, own)
+    progress = Progress(weights)
+    for share in (0.5, 0.25, 0.05):
+        guide = Guide(view.device_encoder, np.float32(recipe.rate * share), balance)
+        progress = view.learner.train(progress, guide, rows.chunks(-(-recipe.hybrid_steps // 3), recipe.batch, rng))
+    return progress.weights if np.isfinite(progress.weights).all() else weights
+
+
+def mix_in(view: View, detector: Detector, own: np.ndarray) -> Detector:
+    """Choose the own model's say on the site's validation rows."""
+    return detector.replace(own=own, mix=np.full((2, len(detector.classes)), 0.5, np.float32))
+
+
+def calibrated(view: View, detector: Detector) -> Detector:
+    """The threshold and the usual values come from the site's own normal flows, if it has enough."""
+    recipe, held, notes = detector.recipe, view.validation, list(detector.notes)
+    trained = view.rows(view.holding.train)
+    labelled = (trained.labels >= 0).any() and recipe.needs_labels
+    if not labelled and recipe.needs_labels:
+        # Nothing here was trained on, so every row can calibrate.
+        held = view.rows(np.union1d(view.holding.train, view.holding.validation))
+        notes.append("It has no labels, so its threshold takes all its flows to be normal.")
+    usual, normal = (rows.where(rows.labels == 0 if labelled else rows.labels <= 0) for rows in (trained, held))
+    calibration = detector.calibration
+    if len(usual) >= _PROFILE_ROWS:
+        counts = grid.count(usual.sample(MOST_ROWS)[0], detector.fields)
+        calibration = calibration.replace(profile=Profile.of(counts, detector.fields)._asdict())
+    benign = histogram(detector.score(normal.sample(MOST_ROWS)[0]).margins)
+    own = calibrate(calibration, recipe, benign)
+    if not resolves(benign, recipe.alert_fpr):
+        notes.append("It has too few benign validation flows for a threshold of its own, so it takes the federation's.")
+        own = calibration
+    return detector.replace(calibration=own, notes=tuple(notes))

@@ -1,0 +1,154 @@
+"""The privacy boundary. A site owns its flows, and all that leaves it is what `answer` returns."""
+
+import hashlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from fedids.detection.detector import Detector
+from fedids.detection.tally import accuracy, tally
+from fedids.features.statistics import STATISTICS
+from fedids.packing import Arrays
+from fedids.privacy.accounting import BudgetSpent, Ledger
+from fedids.protocol.messages import (
+    PROTOCOL,
+    Describe,
+    Description,
+    Evaluate,
+    Message,
+    Personalise,
+    Planned,
+    Refusal,
+    Summarise,
+    Sums,
+    SumVariates,
+    Train,
+)
+from fedids.site.holding import Holding
+from fedids.site.hybrid import personalise
+from fedids.site.local import LocalRound, Tamper, base_weight
+from fedids.site.memory import Memory
+from fedids.site.privacy import Privacy
+from fedids.site.view import MOST_ROWS, View
+
+# A site judges a global model only on at least this many validation rows.
+_JUDGING_ROWS = 30
+
+
+@dataclass(eq=False)
+class Site:
+    name: str
+    holding: Holding
+    # Batches come from this, so that a coordinator cannot replay a round. It should also be the seed of `holding`.
+    secret: int
+    # Where the site keeps its state between rounds, so that it is still in step after a restart.
+    folder: Path | None = None
+    # Under differential privacy. Without one, the budget is the recipe's and lasts for this run.
+    ledger: Ledger | None = None
+    tamper: Tamper | None = None
+    memory: Memory = field(default_factory=Memory)
+    # Its hybrid, once it has been told to personalise.
+    detector: Detector | None = None
+    view: View | None = None
+
+    def __post_init__(self) -> None:
+        if self.folder and (self.folder / "site.safetensors").exists():
+            self.memory = Memory.load(self.folder / "site.safetensors")
+
+    def answer(self, task: Message) -> Message:
+        if isinstance(task, Describe):
+            return self._describe(task)
+        if not isinstance(task, Planned):
+            return Refusal(reason="policy")
+        if self.view is None or not self.view.suits(task):
+            if not {item.key for item in task.plan.fields} <= {
+                item.key for item in (*self.holding.flows.fields, *self.holding.flows.aside)
+            }:
+                return Refusal(reason="fields")
+            self.view = View(self.holding, task.plan, task.encoder, self.secret)
+        try:
+            return self._answer(task, self.view, self._privacy(task))
+        except BudgetSpent:
+            return Refusal(reason="budget")
+
+    def _answer(self, task: Planned, view: View, privacy: Privacy | None) -> Message:
+        match task:
+            case Summarise() if task.statistic in STATISTICS:
+                exact = STATISTICS[task.statistic](view.sample(), **task.arguments)
+                sums = privacy.statistic(task.statistic, exact) if privacy else exact
+                return Sums(sums=sums) if sums else Refusal(reason="policy")
+            case Train():
+                return self._train(task, view, privacy)
+            case SumVariates() if task.plan.recipe.aggregation == "plain" or not task.counted:
+                self._remember(self.memory.settled(task.counted))
+                weight, variate = np.float32(base_weight(view, privacy)), self.memory.committed.variate
+                variate = np.zeros(task.size, np.float32) if variate is None else variate * weight
+                return Sums(sums={"weight": weight, "variate": variate})
+            case Evaluate():
+                checked = view.check(task.weights)
+                if privacy:
+                    return Sums(sums=privacy.check(checked))
+                return Sums(sums=checked | self._tally(view.detector(task.weights, task.calibration), task.part))
+            case Personalise():
+                self._personalise(task, view)
+                return Sums(sums={} if privacy or not self.detector else self._tally(self.detector, "test"))
+        return Refusal(reason="policy")
+
+    def _describe(self, task: Describe) -> Description:
+        flows, private = self.holding.flows, bool(task.recipe.epsilon)
+        # Which classes and words a site has seen depends on single rows, so a private site tells neither.
+        held = np.unique(flows.labels[self.holding.train])
+        classes = () if private else tuple(flows.classes[label] for label in held if label >= 0)
+        return Description(
+            protocol=PROTOCOL,
+            format=flows.format,
+            fields=tuple(item for item in flows.fields if not (private and item.collected)),
+            classes=classes,
+            families={name: family for name, family in flows.families.items() if name in classes},
+        )
+
+    def _train(self, task: Train, view: View, privacy: Privacy | None) -> Sums:
+        lost, memory = not self.memory.knows(task.counted), self.memory.settled(task.counted)
+        checked = view.check(task.weights)
+        if checked["verdicts"].sum() >= _JUDGING_ROWS and not self._much_worse(checked, view):
+            memory = memory.replace(
+                good_version=task.version, good_accuracy=accuracy(checked), good_weights=task.weights
+            )
+        rng = np.random.default_rng([self.secret, task.round])
+        sums, packed, carried = LocalRound(view, task, memory.committed, rng, privacy, self.tamper).run()
+        sums |= (privacy.check(checked) if privacy else checked) | {"lost": np.asarray(lost, np.int64)}
+        self._remember(memory.replace(pending=carried))
+        return Sums(sums=sums, packed=packed)
+
+    def _personalise(self, task: Personalise, view: View) -> None:
+        shared, good = view.detector(task.weights, task.calibration), self.memory.good_weights
+        if good is not None and self._much_worse(view.check(task.weights), view):
+            note = f"The last global model is much worse here, so it keeps that of round {self.memory.good_version}."
+            shared = shared.replace(weights=good, notes=(note,))
+        self.detector = personalise(view, shared, task.class_counts, self.name)
+
+    def _much_worse(self, checked: Arrays, view: View) -> bool:
+        # An early model that calls everything an attack is perfect at a site with only attacks, so a fall alone
+        # is not enough: the new model must also be wrong more often than right.
+        return (accuracy(checked) or 0) < min(0.5, self.memory.good_accuracy - view.plan.recipe.rollback)
+
+    def _tally(self, detector: Detector, part: str) -> Arrays:
+        assert self.view is not None
+        values, labels = self.view.rows(getattr(self.holding, part)).sample(MOST_ROWS)
+        if part == "validation" and not detector.recipe.needs_labels:
+            labels = labels.clip(0)
+        return tally(detector.score(values), labels, detector.calibration.threshold, len(detector.classes))
+
+    def _privacy(self, task: Planned) -> Privacy | None:
+        recipe = task.plan.recipe
+        if not recipe.epsilon:
+            return None
+        self.ledger = self.ledger or Ledger(recipe.epsilon, recipe.delta)
+        split = f"{self.secret} {recipe.validation_fraction}"
+        return Privacy(recipe, self.ledger, hashlib.sha256(split.encode()).hexdigest()[:16])
+
+    def _remember(self, memory: Memory) -> None:
+        if self.folder:
+            memory.save(self.folder / "site.safetensors", mode=0o600)
+        self.memory = memory
