@@ -1,4 +1,5 @@
 import json
+import struct
 from collections import Counter
 
 import numpy as np
@@ -90,6 +91,18 @@ def test_netflow_v3_times_and_artefacts():
     assert flows.about["start"][0] == 1_700_000_000.5
 
 
+def test_a_cooked_v2_capture_is_read(tmp_path):
+    pytest.importorskip("nfstream")
+    link = struct.pack(">HHIHBB8x", 0x0800, 0, 2, 1, 4, 6)
+    ip = struct.pack(">BBHIBBH8B", 0x45, 0, 33, 0, 64, 17, 0, 10, 0, 0, 1, 10, 0, 0, 2)
+    packet = link + ip + struct.pack(">4H", 5000, 53, 13, 0) + b"hello"
+    records = [struct.pack("<4I", 1_700_000_000 + i, 0, len(packet), len(packet)) + packet for i in range(3)]
+    head = struct.pack("<IHH8xII", 0xA1B2C3D4, 2, 4, 65535, 276)
+    flows = read_flows(write(tmp_path, "any.pcap", head + b"".join(records)))
+    assert flows.about.select("src", "dst", "dst_port", "proto").rows() == [("10.0.0.1", "10.0.0.2", 53, "udp")]
+    assert [shared(flows)[name] for name in ("duration", "src_packets", "src_ip_bytes")] == [2, 3, 99]
+
+
 def test_a_damaged_capture_is_refused(tmp_path):
     pytest.importorskip("nfstream")
     with pytest.raises(InputError, match=r"x\.pcap"):
@@ -163,7 +176,6 @@ def test_real_suricata_flows_are_attacks_where_it_alerted(real_data):
     [
         ("suricata/stats-only.eve.json", "has no flows"),
         ("zeek/rotated/conn-summary.00:00:00-01:00:00.log.gz", "summary"),
-        ("pcap/linux_dlt_sll2.pcap", "tcprewrite"),
     ],
 )
 def test_real_files_without_flows_are_refused(real_data, path, message):

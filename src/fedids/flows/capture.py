@@ -1,5 +1,6 @@
 """Packet captures to flows, by NFStream."""
 
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -16,21 +17,44 @@ nfstream.NFStreamer(
     sys.argv[1], accounting_mode=1, statistical_analysis=True, n_dissections=0, n_meters=1
 ).to_csv(sys.argv[2])"""
 
+_COOKED, _COOKED_V2 = 113, 276
+_LARGEST_PACKET = 1 << 24
+
 
 def meter(name: str, capture: Path, folder: Path) -> Path:
     """Write the capture's flows to a Parquet file in `folder`, in order of their ends as a sensor would."""
     import_extra("nfstream", "pcap")
     table, flows = folder / "flows.csv", folder / "flows.parquet"
-    command = [sys.executable, "-P", "-c", _METER, str(capture.resolve()), str(table)]
+    command = [sys.executable, "-P", "-c", _METER, str(_without_cooked_v2(capture, folder).resolve()), str(table)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         cause = done.stderr.strip().rpartition("\n")[2]
         raise InputError(f"{name} is not a capture that NFStream can read ({cause}). Check it with capinfos.")
     if not table.exists() or not table.stat().st_size:
         raise InputError(
-            f"{name} gave no flows: it has no IP packets, or a link type that NFStream cannot read, such as Linux "
-            "cooked v2 from `tcpdump -i any`. Convert it: tcprewrite --dlt=enet --infile=IN.pcap --outfile=OUT.pcap"
+            f"{name} gave no flows: it has no IP packets, or a link type that cannot be read. If it is pcapng from "
+            "Linux's `any` interface, convert it: editcap -F pcap IN.pcapng OUT.pcap"
         )
     rows = pl.scan_csv(table, infer_schema=False).sort(pl.col("bidirectional_last_seen_ms", "id").cast(pl.Int64))
     rows.select(list(CAPTURE.named)).sink_parquet(flows)
     return flows
+
+
+def _without_cooked_v2(capture: Path, folder: Path) -> Path:
+    """`tcpdump -i any` writes Linux cooked v2 headers, in which NFStream finds nothing. It does read version 1."""
+    with capture.open("rb") as source:
+        head = source.read(24)
+        order = ">" if head[0] == 0xA1 else "<"
+        if head.startswith(MAGIC[-1]) or head[20:] != struct.pack(f"{order}I", _COOKED_V2):
+            return capture
+        record = struct.Struct(f"{order}8sII")
+        with (converted := folder / "cooked.pcap").open("wb") as target:
+            target.write(head[:20] + struct.pack(f"{order}I", _COOKED))
+            while len(head := source.read(record.size)) == record.size:
+                time, held, sent = record.unpack(head)
+                packet = source.read(min(held, _LARGEST_PACKET))
+                if 20 <= len(packet) == held <= sent:
+                    # Direction, device type, address length, address and protocol; the interface number goes.
+                    link = b"\0%b%b\0%b%b" % (packet[10:11], packet[8:10], packet[11:20], packet[:2])
+                    target.write(record.pack(time, held - 4, sent - 4) + link + packet[20:])
+    return converted

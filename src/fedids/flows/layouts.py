@@ -214,7 +214,7 @@ def find_layout(source: str, chunk: bytes) -> tuple[Layout, int]:
     if any(line.lstrip().startswith(b"{") and _record(line) for line in lines[:_LINES_TO_HEADER]):
         paths = list({path: None for line in lines[:1000] for path in _paths(_record(line) or {})})
         branches = {path[:depth] for path in paths for depth in range(1, len(path))}
-        paths = [path for path in paths if path not in branches]
+        paths = [path for path in paths if path not in branches and "".join(path).isprintable()]
         # AWS Network Firewall wraps each of Suricata's records in "event".
         wrapped = ("event", "event_type") in paths
         names = [".".join(path[1:] if wrapped and path[0] == "event" else path) for path in paths]
