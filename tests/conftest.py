@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -13,3 +14,12 @@ def real_data():
     if not os.environ.get("FEDIDS_DATA"):
         pytest.skip("FEDIDS_DATA is not set")
     return Path(os.environ["FEDIDS_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    quiet = "gpu", "quic", "background-networking", "component-update", "sync"
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=[f"--disable-{part}" for part in quiet])
