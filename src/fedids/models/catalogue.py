@@ -5,7 +5,11 @@ from collections.abc import Callable
 import equinox as eqx
 import numpy as np
 
+from fedids.models.autoencoder import Autoencoder, Vae
+from fedids.models.cnn import Cnn
 from fedids.models.layers import Perceptron
+from fedids.models.lstm import Lstm
+from fedids.models.transformer import Transformer
 from fedids.recipes.schema import Recipe
 
 # From the numbers of inputs and classes to an Equinox module that is called with a batch and a Mode.
@@ -16,4 +20,11 @@ def mlp(inputs: int, outputs: int, recipe: Recipe, rng: np.random.Generator) -> 
     return Perceptron((inputs, *recipe.hidden, outputs), recipe, rng)
 
 
-MODELS: dict[str, Factory] = {"mlp": mlp}
+MODELS: dict[str, Factory] = {
+    "mlp": mlp,
+    "cnn": Cnn,
+    "lstm": Lstm,
+    "transformer": Transformer,
+    "autoencoder": Autoencoder,
+    "vae": Vae,
+}
