@@ -22,23 +22,31 @@ _BETWEEN_SITES = (
 def train_baselines(holdings: Mapping[str, Holding], state: State) -> tuple[dict[str, Detector], Detector]:
     """Local-only detectors for the sites that have rows to learn from, and the pooled one.
 
-    All use the run's recipe, classes and encoder, so only the rows differ. The pooled model takes as many steps as
-    the sites together, up to `max_steps` a round.
+    All use the run's recipe, classes and encoder, so only the rows differ.
     """
-    recipe = state.plan.recipe
-    together = max(state.steps, min(state.steps * len(holdings), recipe.max_steps))
     with ThreadPoolExecutor(cores()) as workers:
-        pooled = workers.submit(_alone, pool(holdings, recipe, state.plan.fields), state, together)
+        pooled = workers.submit(train_pooled, holdings, state)
         local = {name: workers.submit(_alone, holding, state, state.steps) for name, holding in holdings.items()}
         detectors = {name: detector for name, job in local.items() if (detector := job.result())}
-        whole = pooled.result()
+        return detectors, pooled.result()
+
+
+def train_pooled(holdings: Mapping[str, Holding], state: State) -> Detector:
+    """It takes as many steps as the sites together, up to `max_steps` a round."""
+    recipe = state.plan.recipe
+    together = max(state.steps, min(state.steps * len(holdings), recipe.max_steps))
+    whole = _alone(pool(holdings, recipe, state.plan.fields), state, together)
     assert whole is not None
-    return detectors, whole
+    return whole
+
+
+def for_one_site(recipe: Recipe) -> Recipe:
+    defaults = {key: Recipe.model_fields[key].default for key in _BETWEEN_SITES}
+    return recipe.changed(**defaults, algorithm="fedavg", hybrid_steps=0)
 
 
 def _alone(holding: Holding, state: State, steps: int) -> Detector | None:
-    defaults = {key: Recipe.model_fields[key].default for key in _BETWEEN_SITES}
-    plan = state.plan.replace(recipe=state.plan.recipe.changed(**defaults, algorithm="fedavg", hybrid_steps=0))
+    plan = state.plan.replace(recipe=for_one_site(state.plan.recipe))
     view = View(holding, plan, state.encoder, plan.seed)
     if not len(view.train):
         return None
