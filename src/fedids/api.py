@@ -86,7 +86,7 @@ def train(
     data: Any,
     out: str | Path | None = None,
     *,
-    recipe: str | Path | Recipe = "default",
+    recipe: str | Path | Recipe | None = None,
     settings: Mapping[str, Any] | None = None,
     model: Factory | None = None,
     seed: int = 0,
@@ -111,9 +111,12 @@ def train(
     from fedids.flows.audit import audit
     from fedids.web.report import write_report
 
+    earlier = runs.load_global(Path(start_from)) if start_from else None
+    if start_from and (depth := runs.read_metrics(Path(start_from)).get("depth", classes)) != classes:
+        raise InputError(f"{start_from} was trained with --classes {depth}. Give the same to start from it.")
+    recipe = recipe or (earlier.recipe if earlier else "default")
     chosen = load_recipe(recipe, dict(settings or {}) | ({"model": register_model(model)} if model else {}))
     attack = Poison.parse(poison) if poison else None
-    earlier = runs.load_global(Path(start_from)) if start_from else None
     folder = Path(out) if out else None
     if folder:
         runs.check_free(folder, resume)
@@ -165,12 +168,14 @@ def evaluate(
     return score_flows(detector, tables)
 
 
-def study(file: str | Path, out: str | Path) -> Any:
+def study(
+    file: str | Path, out: str | Path, *, full: bool = False, settings: Mapping[str, Any] | None = None
+) -> Metrics:
     """Run the study in a TOML file, or go on with it, and write its report."""
     from fedids.experiments.study import run_study
     from fedids.web.report import write_study_report
 
-    result = run_study(Path(file), Path(out))
+    result = run_study(Path(file), Path(out), full, settings)
     write_study_report(Path(out), result)
     return result
 

@@ -13,7 +13,10 @@ Benign = Annotated[str | None, Option("--benign", metavar="VALUE", help="The lab
 Depth = Literal["binary", "family", "category", "attack"]
 Classes = Annotated[Depth, Option("--classes", help="How finely to tell attacks apart.")]
 Rules = Annotated[Path | None, Option("--rules", metavar="FILE", help="Label flows by address and time rules.")]
-RecipeName = Annotated[str, Option("--recipe", metavar="NAME|FILE", help="A named recipe or a TOML file.")]
+RecipeName = Annotated[
+    str | None,
+    Option("--recipe", metavar="NAME|FILE", help="A name or a TOML file. Default: default, or that of --start-from."),
+]
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting of the recipe.")]
 Seed = Annotated[int, Option("--seed", min=0, help="The same seed gives the same detector.")]
 TestFraction = Annotated[float, Option("--test-fraction", help="Share of the rows set aside for testing.")]

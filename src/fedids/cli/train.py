@@ -11,7 +11,7 @@ from fedids.cli.summary import print_run
 def train(
     data: Annotated[list[str], Argument(metavar="DATA...", help="One file or folder for each site, or NAME=PATH.")],
     out: options.Out,
-    recipe: options.RecipeName = "default",
+    recipe: options.RecipeName = None,
     settings: options.Settings = None,
     seed: options.Seed = 0,
     sites: Annotated[int | None, Option(metavar="N", help="Pool the rows and deal them to N simulated sites.")] = None,

@@ -33,7 +33,7 @@ def make_plan(transport: Transport, recipe: Recipe, seed: int, earlier: Detector
     if earlier is None:
         return agree(described, recipe, seed)
     if changed := [key for key in _ARCHITECTURE if getattr(recipe, key) != getattr(earlier.recipe, key)]:
-        raise InputError(f"The earlier run differs in {', '.join(changed)}. Give its recipe.toml as --recipe.")
+        raise InputError(f"The earlier run differs in {', '.join(changed)}. Leave --recipe and these settings out.")
     for site, description in described.items():
         if missing := {item.key for item in earlier.fields} - {item.key for item in description.fields}:
             names = ", ".join(sorted(name for _, name in missing)[:12])
@@ -60,6 +60,15 @@ def first_state(plan: Plan, total: SumOverSites, sites: int, earlier: Detector |
     if encoder.fences is not None:
         before, counts = counts, ask("counts", encoder)
         notes = (_outlier_note(plan.classes, before, counts),)
+    class_counts = counts["classes"].clip(0)
+    if earlier and recipe.needs_labels and not recipe.epsilon:
+        # Trained against and never for, such a class would be unlearnt. A count of -1 takes it out of the loss.
+        if lacking := [i for i in range(len(earlier.classes)) if not class_counts[i]]:
+            class_counts[lacking] = -1
+            names = ", ".join(earlier.classes[i] for i in lacking)
+            notes += (f"No site holds {names} now. The model keeps them from the earlier run, but they may fade.",)
+    if earlier and recipe.epsilon:
+        notes += ("Epsilon covers this run alone, and not what the earlier run learnt.",)
     network = network_for(recipe, encoder.width, len(plan.classes))
     weights = _grown(earlier, network) if earlier else network.initial(plan.seed)
     # On large data, enough steps to pass over an average site's rows twice.
@@ -68,7 +77,7 @@ def first_state(plan: Plan, total: SumOverSites, sites: int, earlier: Detector |
         plan=plan,
         encoder=encoder.arrays(),
         profile=profile,
-        class_counts=counts["classes"].clip(0),
+        class_counts=class_counts,
         steps=max(recipe.steps, min(wanted, recipe.max_steps)),
         notes=notes,
         weights=weights,

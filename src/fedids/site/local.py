@@ -82,7 +82,7 @@ class LocalRound:
     def _guide(self, steps: int) -> Guide:
         view, task, recipe = self.view, self.task, self.task.plan.recipe
         guide = Guide(view.device_encoder, np.float32(task.rate))
-        if recipe.needs_labels and (recipe.logit_adjustment or recipe.class_weights):
+        if recipe.needs_labels and (recipe.logit_adjustment or recipe.class_weights or task.class_counts.min() < 0):
             own = task.class_counts if self.privacy else view.resampled.class_counts(len(task.class_counts))
             guide = guide._replace(balance=Balance.of(recipe, task.class_counts, own))
         if recipe.algorithm == "fedprox":

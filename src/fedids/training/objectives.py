@@ -21,11 +21,13 @@ class Balance(NamedTuple):
 
     @classmethod
     def of(cls, recipe: Recipe, federation_counts: np.ndarray, own_counts: np.ndarray) -> "Balance":
-        bias = recipe.logit_adjustment * np.log((federation_counts + 1) / (federation_counts + 1).sum())
+        """A negative count marks a class that the model knows from an earlier run and that no site holds now."""
+        smoothed, kept = federation_counts.clip(0) + 1, federation_counts < 0
+        bias = np.where(kept, -1e4, recipe.logit_adjustment * np.log(smoothed / smoothed.sum()))
         weights = np.maximum(own_counts, 1) ** -float(recipe.class_weights)
         weights *= max(own_counts.sum(), 1) / max(weights @ own_counts, 1e-30)
         return cls(
-            bias.astype(np.float32) if recipe.logit_adjustment else None,
+            bias.astype(np.float32) if recipe.logit_adjustment or kept.any() else None,
             weights.astype(np.float32) if recipe.class_weights else None,
         )
 
