@@ -66,9 +66,9 @@ class Stored(Record):
             raise InputError(f"{path} is missing or damaged. Restore it from a copy, or train again.") from error
 
 
-def to_tensors(record: Record) -> dict[str, np.ndarray]:
+def to_tensors(record: Record, exclude: dict | None = None) -> dict[str, np.ndarray]:
     found: dict[int, tuple[str, np.ndarray]] = {}
-    text = record.model_dump_json(context=found)
+    text = record.model_dump_json(context=found, exclude=exclude)
     arrays = {key: np.asarray(array, order="C") for key, array in found.values()}
     return arrays | {"json": np.frombuffer(text.encode(), np.uint8)}
 

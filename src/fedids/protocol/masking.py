@@ -14,12 +14,12 @@ import math
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
-import numpy as np
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from pydantic import ConfigDict, Discriminator, Field
 
 from fedids.packing import Array
+from fedids.packing import to_tensors
 from fedids.protocol.messages import Message, Summed
 from fedids.recipes.schema import Recipe
 
@@ -36,9 +36,8 @@ def threshold(recipe: Recipe, cohort: int) -> int:
 
 
 def digest(message: Message, exclude: dict) -> bytes:
-    arrays: dict[str, np.ndarray] = {}
-    state = hashlib.sha256(message.model_dump_json(context=arrays, exclude=exclude).encode())
-    for array in arrays.values():
+    state = hashlib.sha256()
+    for array in to_tensors(message, exclude).values():
         state.update(repr((array.dtype.str, array.shape)).encode())
         state.update(array.data)
     return state.digest()
