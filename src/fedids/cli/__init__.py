@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from fedids.cli import demo, evaluate, federation, inspect, train
+from fedids.cli import adapt, demo, detect, evaluate, explain, federation, inspect, study, train
 from fedids.cli.output import Messages
 from fedids.errors import InputError
 
@@ -17,8 +17,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (demo.demo, inspect.inspect, train.train, evaluate.evaluate):
+for command in (demo.demo, inspect.inspect, train.train, evaluate.evaluate, explain.explain, adapt.adapt):
     app.command()(command)
+app.command()(detect.detect)
+app.command()(study.study)
 app.add_typer(federation.app, name="federation")
 
 
