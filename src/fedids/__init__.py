@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fedids.api import InputError, evaluate, load, read_flows, register_model, study, train
+    from fedids.api import InputError, adapt, evaluate, load, read_flows, register_model, study, train
 
-__all__ = ["InputError", "evaluate", "load", "read_flows", "register_model", "study", "train"]
+__all__ = ["InputError", "adapt", "evaluate", "load", "read_flows", "register_model", "study", "train"]
 
 
 def __getattr__(name: str) -> Any:

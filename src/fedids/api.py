@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -178,6 +179,50 @@ def study(
     result = run_study(Path(file), Path(out), full, settings)
     write_study_report(Path(out), result)
     return result
+
+
+def adapt(
+    run: str | Path,
+    data: Any,
+    site: str,
+    out: str | Path | None = None,
+    *,
+    replace: str | Path | None = None,
+    verdicts: str | Path | None = None,
+    normal: bool = False,
+    force: bool = False,
+    label: str | None = None,
+    benign: str | None = None,
+    rules: str | Path | None = None,
+    seed: int = 0,
+) -> Run:
+    """Make or refresh a site's hybrid. `metrics["gate"]` says whether it was no worse than the old one, and taken."""
+    from fedids.monitoring import refresh
+    from fedids.monitoring.adapt import all_normal, candidate
+    from fedids.web.report import write_report
+
+    if out and replace:
+        raise InputError("Give --out or --replace, not both.")
+    runs.check_site_name(site)
+    if out:
+        runs.check_free(Path(out))
+    with refresh.claimed(Path(replace), site) if replace else nullcontext():
+        start, old = (refresh.site_detector(Path(folder), site) for folder in (run, replace or run))
+        shared, earlier = runs.load_global(Path(run)), runs.read_metrics(Path(run))
+        flows = read_flows(data, label=label, benign=benign, classes=earlier.get("depth", "category"), rules=rules)
+        marked, counts = refresh.verdicts_for(start, verdicts), refresh.class_counts(earlier, start.classes)
+        tried = candidate(start, old, site, all_normal(flows) if normal else flows, marked, counts, seed)
+        for note in tried.detector.notes:
+            log.warning("%s: %s", site, note)
+        taken = tried.passed or force
+        hybrid = tried.detector if taken else old.replace(site=site)
+        metrics = refresh.adapted_metrics(earlier, shared, hybrid, tried, taken)
+        if replace and taken:
+            log.info("The old run is kept in %s.", refresh.keep_copy(Path(replace), site))
+        if folder := out or (replace if taken else None):
+            write_report(Path(folder), metrics, shared.recipe)
+            runs.write_run(Path(folder), shared, [hybrid], metrics, own_site=site)
+    return Run(metrics, shared, {site: hybrid})
 
 
 def register_model(factory: Factory, name: str | None = None) -> str:

@@ -1,0 +1,132 @@
+"""One flow's score, explained by saliency, SHAP or LIME. Weights are in log-odds of attack, one for each field."""
+
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from fedids.detection.detector import Detector
+from fedids.detection.reasons import reason, words
+from fedids.errors import InputError, import_extra
+from fedids.files import write_atomically
+
+_SAMPLES = 2000
+_BACKGROUND = 16
+_CANDIDATES = 4096
+_PLOTTED = 12
+
+
+def explain(detector: Detector, values: np.ndarray, row: int, method: str = "saliency") -> dict[str, Any]:
+    """A hybrid is explained as a whole, and so are its global and its local model."""
+    if method not in METHODS:
+        raise InputError(f"There is no method '{method}'. Choose from {', '.join(METHODS)}.")
+    if not 0 <= row < len(values):
+        raise InputError(f"There is no row {row}. The {len(values):,} flows are rows 0 to {len(values) - 1}.")
+    flow, usual = values[row], detector.profile.usual
+    background = usual[None] if method == "saliency" else _background(detector, values)
+    models = {}
+    for name, model in _models(detector).items():
+        weights = METHODS[method](model, flow, background)
+        ranked = np.argsort(-np.abs(weights), kind="stable")
+        models[name] = _judgement(model, flow) | {
+            "background_margin": float(model.score(background).margins.mean()),
+            "fields": [reason(detector.fields[i], flow[i], usual[i], weights[i])._asdict() for i in ranked],
+        }
+    whole = _judgement(detector, flow)
+    about = {"row": int(row), "method": method, "site": detector.site, "background_flows": len(background)}
+    return about | whole | {"alert": whole["margin"] > detector.calibration.threshold, "models": models}
+
+
+def plot(explanation: dict[str, Any], path: Path) -> None:
+    """One bar chart for each model, in the format that the file's ending names."""
+    from matplotlib.figure import Figure
+
+    if (kind := path.suffix[1:].lower()) not in ("png", "svg", "pdf"):
+        raise InputError(f"{path}: the name of a plot must end in .png, .svg or .pdf.")
+    models = explanation["models"]
+    figure = Figure((9, 3.4 * len(models)), layout="constrained")
+    panels = figure.subplots(len(models), sharex=True, squeeze=False)[:, 0]
+    for axes, (name, model) in zip(panels, models.items(), strict=True):
+        fields = model["fields"][:_PLOTTED][::-1]
+        weights = [item["weight"] for item in fields]
+        labels = [f"{f['field']} = {words(f['value'], f['unit'])} (usual: {words(f['usual'])})"[:70] for f in fields]
+        axes.barh(range(len(fields)), weights, color=["#c0392b" if weight > 0 else "#2874a6" for weight in weights])
+        axes.set_yticks(range(len(fields)), labels, parse_math=False)
+        axes.set_title(f"Row {explanation['row']}, {name} model: score {model['score']:.3f}")
+        axes.axvline(0, color="black", linewidth=0.8)
+    panels[-1].set_xlabel(f"Log-odds of attack, by {explanation['method']}")
+    figure.savefig(image := BytesIO(), format=kind)
+    write_atomically(path, image.getvalue())
+
+
+def _models(detector: Detector) -> dict[str, Detector]:
+    shared = detector.replace(own=None, mix=None)
+    if detector.own is None:
+        return {"global": shared}
+    # An ensemble has no one local model.
+    local = {"local": shared.replace(weights=detector.own[0])} if len(detector.own) == 1 else {}
+    return {"global": shared, **local, "hybrid": detector}
+
+
+def _judgement(model: Detector, flow: np.ndarray) -> dict[str, Any]:
+    scores = model.score(flow[None])
+    name = model.classes[scores.classes[0]]
+    return {"class": name, "score": float(scores.attack[0]), "margin": float(scores.margins[0])}
+
+
+def _background(detector: Detector, values: np.ndarray) -> np.ndarray:
+    """Flows of the same input that look normal or, if they are too few, the detector's usual flow."""
+    drawn = values[np.random.default_rng(0).choice(len(values), min(len(values), _CANDIDATES), replace=False)]
+    normal = drawn[detector.score(drawn).margins <= 0]
+    return normal[:_BACKGROUND] if len(normal) >= _BACKGROUND else detector.profile.usual[None]
+
+
+def _saliency(model: Detector, flow: np.ndarray, background: np.ndarray) -> np.ndarray:
+    """The gradient at each encoded input, times the input's distance from the usual flow's, summed by field."""
+    scorer, network, encoder = model.scorer, model.network, model.scorer.encoder
+    inputs, usual = encoder._replace(projection=None).transform(np.stack([flow, background[0]]))
+
+    def margin(x: jax.Array) -> jax.Array:
+        # Neither rounded nor cut off, as a score is: either would flatten the gradient.
+        p = scorer.probabilities(network, (x if encoder.projection is None else x @ encoder.projection)[None])[0]
+        return jnp.log(p[1:].sum() + 1e-30) - jnp.log(p[0] + 1e-30)
+
+    parts = np.nan_to_num(np.asarray(jax.jit(jax.grad(margin))(inputs))) * (inputs - usual)
+    return parts if encoder.source is None else np.bincount(encoder.source, parts, len(flow))
+
+
+def _shap(model: Detector, flow: np.ndarray, background: np.ndarray) -> np.ndarray:
+    shap = import_extra("shap", "explain")
+    explainer = shap.KernelExplainer(lambda rows: model.score(rows).margins.astype(np.float64), background)
+    # The library draws from NumPy's global generator, which belongs to the caller.
+    state = np.random.get_state()
+    try:
+        np.random.seed(0)
+        return explainer.shap_values(flow, nsamples=_SAMPLES, l1_reg=False, silent=True)
+    finally:
+        np.random.set_state(state)
+
+
+def _lime(model: Detector, flow: np.ndarray, background: np.ndarray) -> np.ndarray:
+    """LIME sees only whether each field keeps its value or takes a background flow's, which suits missing values."""
+    count, rng = len(flow), np.random.default_rng(0)
+    explainer = import_extra("lime.lime_tabular", "explain").LimeTabularExplainer(
+        np.array([[0.0] * count, [1.0] * count]),
+        mode="regression",
+        categorical_features=list(range(count)),
+        discretize_continuous=False,
+        feature_selection="none",
+        random_state=0,
+    )
+
+    def margins(kept: np.ndarray) -> np.ndarray:
+        return model.score(np.where(kept, flow, rng.choice(background, len(kept)))).margins
+
+    weights = dict(explainer.explain_instance(np.ones(count), margins, num_samples=4 * _SAMPLES).local_exp[1])
+    return np.array([weights[i] for i in range(count)])
+
+
+METHODS = {"saliency": _saliency, "shap": _shap, "lime": _lime}
