@@ -93,5 +93,5 @@ def test_the_log_has_words_in_full_and_numbers_by_size(tmp_path):
     sent.record(summed(PLAIN), SUMS, b"second")
     first, second = map(json.loads, sent.path.read_text().splitlines())
     assert Description(**first["reply"]) == DESCRIPTION
-    assert (second["task"], second["values"], second["bytes"]) == ("summarise", 5, 6)
+    assert (second["task"], second["reply"], second["bytes"]) == ("summarise", {"kind": "sums"}, 6)
     assert second["sha256"] == hashlib.sha256(b"second").hexdigest()

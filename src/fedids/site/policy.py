@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from fedids.errors import InputError
@@ -29,9 +28,7 @@ class Policy(BaseModel):
     min_sites: int = Field(default=FEWEST, ge=FEWEST, description="The fewest sites that a masked sum may be over.")
     epsilon: float = Field(default=0, ge=0, description="The privacy budget of all runs together. 0: none needed.")
     delta: float = Field(default=1e-5, gt=0, lt=1, description="The delta that goes with epsilon.")
-    vocabularies: bool = Field(
-        default=False, description="Send the words of text columns that no known format declares."
-    )
+    vocabularies: bool = Field(default=False, description="Send the words found in text columns of the data.")
 
     def objection(self, recipe: Recipe, cohort: int) -> str | None:
         """Why the site takes no part in this recipe with so many sites."""
@@ -109,15 +106,12 @@ class SentLog:
 
     def record(self, task: Message | None, reply: Message, encoded: bytes) -> None:
         task = task.task if isinstance(task, Begin) else task
-        arrays: dict[str, np.ndarray] = {}
-        content = reply.model_dump(mode="json", context=arrays)
         line = {
             "time": datetime.now(UTC).isoformat(timespec="milliseconds"),
             "task": getattr(task, "kind", None),
             **({"round": task.round} if isinstance(task, Train) else {}),
             # Words are logged in full. Keys, shares and numbers are logged by size.
-            "reply": content if isinstance(reply, Description | Refusal) else {"kind": content["kind"]},
-            "values": sum(array.size for array in arrays.values()),
+            "reply": reply.model_dump(include=None if isinstance(reply, Description | Refusal) else {"kind"}),
             "bytes": len(encoded),
             "sha256": hashlib.sha256(encoded).hexdigest(),
         }

@@ -29,6 +29,7 @@ from fedids.transport.flare.kits import load_kit
 from fedids.transport.flare.link import Connection, Link, Packet
 from fedids.transport.flare.offer import Offer
 from fedids.transport.flare.site_end import SiteEnd
+from tests.namespace import eventually, loopback_only
 
 RECIPE = Recipe(aggregation="masked")
 TASK = Describe(recipe=RECIPE)
@@ -37,13 +38,6 @@ PATIENCE = 30
 
 def sums(value):
     return Sums(sums={"x": np.asarray(value)})
-
-
-def eventually(condition):
-    end = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < end
-        time.sleep(0.02)
 
 
 class Parties:
@@ -81,9 +75,10 @@ class Parties:
 
 
 @pytest.fixture
-def parties(federation):
-    with ExitStack() as stack:
-        yield Parties(federation, stack)
+def parties(tmp_path):
+    authority.init(tmp_path, "127.0.0.1", 8002, ["a", "b", "c", "d"])
+    with loopback_only(), ExitStack() as stack:
+        yield Parties(tmp_path, stack)
 
 
 def test_tasks_and_replies_cross_and_the_finish_ends_the_sites(parties):

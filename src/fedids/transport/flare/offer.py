@@ -7,7 +7,6 @@ from fedids.recipes.schema import Recipe
 DECLINES = {
     b"policy": "its policy refuses this run",
     b"roster": "its roster lacks some of the run's sites; send it the current roster.json",
-    b"run": "its folder belongs to another run",
 }
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import ssl
+import traceback
 from collections.abc import Callable
 from queue import SimpleQueue
 from typing import NoReturn, Self
@@ -17,8 +18,17 @@ from fedids.transport.flare.offer import Offer
 log = logging.getLogger("fedids")
 
 
+class Leaving(InputError):
+    """Ends the site's part in a run, after one last refusal."""
+
+    def __init__(self, refusal: Refusal, message: str):
+        super().__init__(message)
+        self.refusal = refusal
+
+
 class SiteEnd:
     def __init__(self, kit: Kit, policy: Policy):
+        self.bytes_up = self.bytes_down = 0
         self._kit, self._policy = kit, policy
         self._where = f"{kit.roster.host} port {kit.roster.port}"
         self._events: SimpleQueue[Event] = SimpleQueue()
@@ -54,13 +64,30 @@ class SiteEnd:
                 try:
                     accepted, answer = connection, start(offer)
                 except InputError as error:
-                    self._decline(packet, b"run", str(error))
+                    self._decline(packet, b"", str(error))
                 self._link.send(connection, "accept")
                 log.info(f"Joined the run at {self._where} as {self._kit.name}.")
             elif topic == "finished" and connection is accepted:
                 return
             elif topic == "task" and connection is accepted and connection.open and answer:
-                self._link.send(connection, "reply", _reply(packet.body, answer, sent), packet.header.number)
+                self._reply(packet, answer, sent)
+
+    def _reply(self, packet: Packet, answer: Callable[[Message], Message], sent: SentLog) -> None:
+        task, leaving = None, None
+        try:
+            task = wire.decode(packet.body)
+            reply = answer(task)
+        except Leaving as error:
+            reply, leaving = error.refusal, error
+        except Exception:
+            log.error("A task failed. The coordinator is told only that.\n%s", traceback.format_exc())
+            reply = Refusal(reason="error")
+        encoded = wire.encode(reply)
+        sent.record(task, reply, encoded)
+        self._link.send(packet.connection, "reply", encoded, packet.header.number)
+        self.bytes_up, self.bytes_down = self.bytes_up + len(encoded), self.bytes_down + len(packet.body)
+        if leaving:
+            raise leaving
 
     def _next(self) -> Packet | None:
         """The coordinator's next packet, or None after a failed attempt to connect."""
@@ -118,16 +145,3 @@ class SiteEnd:
         """Only the fixed reason leaves the site."""
         self._link.send(packet.connection, "decline", reason)
         raise InputError(message)
-
-
-def _reply(body: bytes, answer: Callable[[Message], Message], sent: SentLog) -> bytes:
-    task: Message | None = None
-    try:
-        task = wire.decode(body)
-        reply = answer(task)
-    except Exception:
-        log.exception("A task failed. The coordinator is told only that.")
-        reply = Refusal(reason="error")
-    encoded = wire.encode(reply)
-    sent.record(task, reply, encoded)
-    return encoded
