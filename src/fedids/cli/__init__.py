@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from fedids.cli import adapt, demo, detect, evaluate, explain, federation, inspect, study, train
+from fedids.cli import adapt, dashboard, demo, detect, evaluate, explain, federation, inspect, study, train
 from fedids.cli.output import Messages
 from fedids.errors import InputError
 
@@ -19,7 +19,8 @@ app = typer.Typer(
 )
 for command in (demo.demo, inspect.inspect, train.train, evaluate.evaluate, explain.explain, adapt.adapt):
     app.command()(command)
-app.command()(detect.detect)
+for command in (detect.detect, dashboard.dashboard, dashboard.report):
+    app.command()(command)
 app.command()(study.study)
 app.add_typer(federation.app, name="federation")
 

@@ -14,7 +14,9 @@ MANY = "many"
 MOST_SOURCES = 500
 BUSY_FLOWS = 5
 SAMPLE_FLOWS = 24
-_LAST_SECOND = 253_402_214_400
+# The least priority of each.
+SEVERITIES = {"high": 100, "medium": 10, "low": 0}
+_LAST_SECOND = 200_000_000_000
 _SHOWN = ("row", "src_port", "dst", "dst_port", "proto")
 
 
@@ -52,7 +54,7 @@ class Alert:
 
     @property
     def severity(self) -> str:
-        return "high" if self.priority >= 100 else "medium" if self.priority >= 10 else "low"
+        return next(name for name, least in SEVERITIES.items() if self.priority >= least)
 
 
 class Grouper:

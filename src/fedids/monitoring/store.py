@@ -28,7 +28,7 @@ BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS streams (stream INTEGER PRIMARY KEY, name, fields, UNIQUE (name, fields));
 CREATE TABLE IF NOT EXISTS alerts (stream, verdict, {COLUMNS}, UNIQUE (id));
 CREATE INDEX IF NOT EXISTS by_window ON alerts (stream, "window", kind);
-CREATE INDEX IF NOT EXISTS by_last ON alerts ("last");
+CREATE INDEX IF NOT EXISTS by_last ON alerts (coalesce("last", seen));
 CREATE INDEX IF NOT EXISTS by_seen ON alerts (seen);
 CREATE TABLE IF NOT EXISTS positions (name PRIMARY KEY, position, reader);
 CREATE TABLE IF NOT EXISTS outbox (number INTEGER PRIMARY KEY, target, body);
