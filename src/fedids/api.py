@@ -57,7 +57,13 @@ class LoadedDetector:
         return self.detector.score(self._values(data))
 
     def _values(self, data: Any) -> np.ndarray:
-        return _flows(data, read.Reading(labelled=False)).matrix(self.detector.fields)
+        flows = _flows(data, read.Reading(labelled=False))
+        if hasattr(data, "shape") and len(flows) != len(data):
+            raise InputError(
+                f"Only {len(flows):,} of the table's {len(data):,} rows are flows, so results would not line up with "
+                f"its rows. {' '.join(flows.notes)} Remove those rows, or pass fedids.read_flows(table)."
+            )
+        return flows.matrix(self.detector.fields)
 
 
 @dataclass(frozen=True)

@@ -59,6 +59,7 @@ class Recipe(BaseModel):
     )
     momentum: float = _setting(0, "Momentum of the sites' SGD.", ge=0, lt=1)
     weight_decay: float = _setting(0, "L2 penalty.", ge=0)
+    step_clip: float = _setting(0, "Shorten a step's direction to this length, so that none can diverge. 0: off.", ge=0)
     batch: int = _setting(128, "Rows in a step.", ge=2, le=65536)
     steps: int = _setting(60, "Steps in a round; more on large data, up to `max_steps`.", ge=1, le=100_000)
     max_steps: int = _setting(600, "Most steps in a round on large data.", ge=1, le=100_000)

@@ -57,11 +57,12 @@ class Learner:
     momentum: float = 0
     weight_decay: float = 0
     row_clip: float = 0
+    step_clip: float = 0
 
     @classmethod
     def of(cls, recipe: Recipe, network: Network) -> "Learner":
         objective = Objective(network, recipe.focal, recipe.adversarial)
-        return cls(objective, recipe.optimiser, recipe.momentum, recipe.weight_decay, recipe.row_clip)
+        return cls(objective, recipe.optimiser, recipe.momentum, recipe.weight_decay, recipe.row_clip, recipe.step_clip)
 
     def train(self, progress: Progress, guide: Guide, chunks: Iterable[Chunk]) -> Progress:
         weights, state = progress
@@ -117,7 +118,10 @@ def _run(learner: Learner, weights: jax.Array, state: jax.Array, guide: Guide, c
         direction, state = optimiser.update(gradient, state)
         if correction is not None:
             direction = optax.tree.add(direction, correction)
-        return optax.tree.add_scale(parameters, -guide.rate, direction), statistics, state
+        rate = guide.rate
+        if learner.step_clip:
+            rate *= learner.step_clip / jnp.maximum(optax.tree.norm(direction), learner.step_clip)
+        return optax.tree.add_scale(parameters, -rate, direction), statistics, state
 
     parameters, statistics, end = jax.lax.fori_loop(0, chunk.count, step, (*network.split(weights), start))
     return join(parameters + statistics), learner.pack(end)

@@ -28,7 +28,7 @@ _ABOUT = {
 }
 # Matched against a name's words, joined by spaces.
 _NEVER = (
-    (r"^(unnamed|column)( \d+)?$|^(index|idx|row|no)$|\b(id|uid|uuid|guid|flowid)$|^row (n|num|number)$", ID),
+    (r"^unnamed( \d+)?$|^column$|^(index|idx|row|no)$|\b(id|uid|uuid|guid|flowid)$|^row (n|num|number)$", ID),
     (r"\bport( number| no)?$", PORT),
     (r"\b(ip|addr|address|mac)$", ADDRESS),
     (r"\b(timestamp|date|datetime|epoch)\b|^(ltime|(end|last|first|event) ?(time|seen)|end|created at)$", TIME),
