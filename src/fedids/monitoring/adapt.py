@@ -10,7 +10,7 @@ from fedids.errors import InputError
 from fedids.fields import BENIGN
 from fedids.flows.table import Flows
 from fedids.monitoring.correction import Verdicts, corrected
-from fedids.monitoring.gate import SURE, Check, alerts, compare, kept
+from fedids.monitoring.gate import Check, compare, on_verdicts
 from fedids.protocol.messages import Plan
 from fedids.site.holding import Holding, hold_out
 from fedids.site.hybrid import calibrated, personalise
@@ -18,6 +18,10 @@ from fedids.site.rows import Rows
 from fedids.site.view import MOST_ROWS, View
 
 _HELD_BACK, _LEAST_FLOWS, _BLOCK = 0.2, 100, 1 << 18
+# Log-odds of 99 to 1.
+_SURE = 4.6
+# Alerts are many at this multiple of the allowed false alerts.
+_MANY = 5
 # A source is suspect if at least this many of its flows alert, and at least this share.
 _SOURCE_ALERTS, _SOURCE_SHARE = 10, 0.1
 
@@ -39,41 +43,47 @@ def candidate(
     """Adapt `start`, and compare the result with `old`."""
     if len(flows) < _LEAST_FLOWS:
         raise InputError(f"{flows.source} has {len(flows)} flows, too few to adapt to. Give at least {_LEAST_FLOWS}.")
-    recipe, rng, notes = start.recipe, np.random.default_rng(seed), []
-    # As much is set aside for the threshold as for the comparison.
-    holding = hold_out(flows, recipe.changed(validation_fraction=0.25), _HELD_BACK, seed)
+    rng, notes = np.random.default_rng(seed), []
+    holding = hold_out(flows, start.recipe.changed(validation_fraction=0.25), _HELD_BACK, seed)
     labels = Rows.of(flows, np.arange(len(flows)), (), start.classes).labels
     if unknown := [flows.classes[i] for i in np.unique(flows.labels[(labels < 0) & (flows.labels >= 0)])]:
         notes.append(f"The run has no class {', '.join(unknown)}. To learn one, use `fedids train --start-from`.")
-    sample = flows.matrix(start.fields, np.sort(rng.permutation(holding.train)[:MOST_ROWS]))
+    taught = _at_most(holding.train, rng)
+    sample = flows.matrix(start.fields, taught)
     new = corrected(start, verdicts, sample, rng).replace(notes=())
     suspect = _suspects(new, flows)
-    guessing = not (labels == 0).any()
-    normal = (flows.labels < 0) & ~suspect if guessing else labels == 0
     if suspect.any():
-        notes.append(f"{suspect.sum():,} unlabelled flows may be attacks, and are not taken as normal.")
-    view = _view(new, holding.where(normal if guessing else labels >= 0), seed)
-    new = new.replace(site=site, encoder=new.encoder | view.encoder.arrays())
-    # Normal flows alone would teach a classifier that there are no attacks, so they only set its threshold.
-    if len(view.train) and (not recipe.needs_labels or (labels > 0).any()):
-        new = personalise(view, new.replace(own=None, mix=None), class_counts, site)
-        new = corrected(new, verdicts, sample, rng).replace(notes=())
-    threshold, new = new.calibration.threshold, calibrated(view, new)
-    if guessing and suspect.any() and recipe.needs_labels:
-        # Without its highest scores a sample can show no reason to lower the threshold. Nor may it rise past them.
-        margins = _margins(new, flows, np.flatnonzero(suspect))
-        alerting = margins[margins > threshold]
-        most = max(threshold, np.quantile(alerting, 0.005, method="lower") - 0.01 if len(alerting) else 0)
-        bounded = float(np.clip(new.calibration.threshold, threshold, most))
-        new = new.replace(calibration=new.calibration.replace(threshold=bounded))
+        notes.append(
+            f"{suspect.sum():,} unlabelled flows may be attacks, so they are left out and still alert. "
+            "If they are normal, say so with --normal, --rules or --verdicts."
+        )
+    guessing = not (labels == 0).any()
+    view = _view(new, holding.where((flows.labels < 0) & ~suspect if guessing else labels >= 0), seed)
+    new, lessons, was = _fitted(view, new, site, class_counts), verdicts, start.calibration.threshold
+    if start.recipe.needs_labels:
+        # A high threshold would lose the attacks that only others have seen. Correcting the model costs fewer.
+        threshold = was if guessing and suspect.any() else min(new.calibration.threshold, max(was, _SURE))
+        if threshold < new.calibration.threshold:
+            normal = sample[labels[taught] == 0]
+            wrong = normal[new.score(normal).margins > threshold]
+            lessons = Verdicts(np.concatenate([verdicts.values, wrong]), np.pad(verdicts.true, (0, len(wrong))))
+        if threshold > was:
+            notes.append(f"The threshold rises to a score of {1 / (1 + np.exp(-threshold)):.3f}.")
+        new = new.replace(calibration=new.calibration.replace(threshold=threshold))
+    new = corrected(new, lessons, sample, rng).replace(
+        notes=(*notes, *(() if guessing and suspect.any() else new.notes))
+    )
     held, suspects = (_at_most(rows, rng) for rows in (holding.where(~suspect).test, np.flatnonzero(suspect)))
     checks = compare(old, new, flows, held, suspects) if len(held) else [Check("Flows held back", 0, 0, 0, False)]
-    if len(verdicts.true):
-        judged = Flows("the verdicts", "", start.fields, verdicts.values, np.empty(0))
-        was, now = (alerts(each, judged.matrix(each.fields)) == verdicts.true for each in (old, new))
-        groups = {"True alerts still raised": verdicts.true, "False alerts silenced": ~verdicts.true}
-        checks += [kept(name, was[rows], now[rows]) for name, rows in groups.items() if rows.any()]
-    return Candidate(new.replace(notes=(*notes, *new.notes)), holding, checks)
+    return Candidate(new, holding, [*checks, *on_verdicts(old, new, start.fields, verdicts)])
+
+
+def _fitted(view: View, start: Detector, site: str, class_counts: np.ndarray) -> Detector:
+    new, holding = start.replace(site=site, encoder=start.encoder | view.encoder.arrays()), view.holding
+    if len(view.train) and ((view.train.labels > 0).any() or not start.recipe.needs_labels):
+        return personalise(view, new.replace(own=None, mix=None), class_counts, site)
+    # Normal flows alone would teach a classifier that there are no attacks, so they all go to set its threshold.
+    return calibrated(replace(view, holding=replace(holding, validation=np.union1d(*holding.parts[:2]))), new)
 
 
 def all_normal(flows: Flows) -> Flows:
@@ -83,20 +93,18 @@ def all_normal(flows: Flows) -> Flows:
 
 
 def _suspects(detector: Detector, flows: Flows) -> np.ndarray:
-    """Unlabelled flows that the detector is sure of, and those of sources that alert often."""
-    margins, threshold = _margins(detector, flows, np.arange(len(flows))), detector.calibration.threshold
-    # An autoencoder's margin is not a probability, so it is given no benefit of the doubt.
-    suspect = margins > max(threshold, SURE if detector.recipe.needs_labels else 0)
+    """Unlabelled flows that may be attacks: sure alerts, all alerts if they are many, and sources that alert often."""
+    blocks = (flows.matrix(detector.fields, slice(start, start + _BLOCK)) for start in range(0, len(flows), _BLOCK))
+    margins, recipe = np.concatenate([detector.score(block).margins for block in blocks]), detector.recipe
+    threshold, unlabelled = detector.calibration.threshold, flows.labels < 0
+    many = (margins[unlabelled] > threshold).sum() > _MANY * recipe.alert_fpr * unlabelled.sum()
+    # An autoencoder's margin is not a probability. It is sure at twice the error that raises an alert.
+    suspect = margins > (threshold if many else max(threshold, _SURE if recipe.needs_labels else np.log(2)))
     if "src" in flows.about.columns:
         table, alert = pl.DataFrame({"src": flows.about["src"], "alert": margins > threshold}), pl.col("alert")
         often = ((alert.sum() >= _SOURCE_ALERTS) & (alert.mean() >= _SOURCE_SHARE)).over("src")
         suspect |= table.select(often).to_series().to_numpy()
-    return suspect & (flows.labels < 0)
-
-
-def _margins(detector: Detector, flows: Flows, rows: np.ndarray) -> np.ndarray:
-    blocks = np.split(rows, range(_BLOCK, len(rows), _BLOCK))
-    return np.concatenate([detector.score(flows.matrix(detector.fields, block)).margins for block in blocks])
+    return suspect & unlabelled
 
 
 def _at_most(rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -15,8 +15,11 @@ from fedids.models.network import Network
 from fedids.runtime import compiled
 
 _STEPS, _BATCH, _POOL, _RATE = 400, 256, 16_384, 1e-3
-# How far past the line, in log-odds, a verdict's flow should end.
-_CLEAR = 2
+# How far past the threshold, in log-odds, a verdict's flow should end.
+_CLEAR = 1
+_GENERATIONS = 4
+# How much keeping the old opinions counts, against meeting the verdicts.
+_KEEP = 2
 
 
 class Verdicts(NamedTuple):
@@ -25,11 +28,8 @@ class Verdicts(NamedTuple):
     true: np.ndarray
 
 
-def made_up(detector: Detector, real: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Real flows with some or all fields redrawn from across the federation's range.
-
-    A site has no flow of the attacks that it learnt from others. What the detector says of these stands in for them.
-    """
+def _redrawn(detector: Detector, real: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Flows with some or all of their fields redrawn from across the federation's range."""
     encoder, drawn = Encoder(**detector.encoder), np.empty((count, len(detector.fields)), np.float32)
     source = np.arange(len(encoder.low)) if encoder.source is None else encoder.source
     for i, field in enumerate(detector.fields):
@@ -46,13 +46,27 @@ def made_up(detector: Detector, real: np.ndarray, count: int, rng: np.random.Gen
     return np.where(rng.random(drawn.shape) < rng.uniform(0.2, 1, (count, 1)), drawn, rng.choice(real, count))
 
 
+def made_up(detector: Detector, real: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Stand-ins for the attacks that a site learnt from others, of which it has no flow.
+
+    For each attack class, the flows that the detector finds likeliest to be of it are crossed, a few times over.
+    """
+    flows, attacks = _redrawn(detector, real, count, rng), len(detector.classes) - 1
+    generations, size = [flows], -(-count // attacks)
+    for _ in range(_GENERATIONS):
+        ranked = np.argsort(-detector.score(flows).probabilities[:, 1:], axis=0)[: -(-size // 4)]
+        first, second = (flows[rng.choice(ranked, size).ravel()] for _ in range(2))
+        generations.append(flows := np.where(rng.random(first.shape) < 0.5, first, second))
+    return rng.choice(np.concatenate(generations), count, replace=False)
+
+
 def corrected(detector: Detector, verdicts: Verdicts, flows: np.ndarray, rng: np.random.Generator) -> Detector:
     """The same detector if it already agrees with every verdict."""
     margins, threshold = detector.score(verdicts.values).margins, detector.calibration.threshold
-    wrong = np.where(verdicts.true, margins <= threshold, margins > 0)
+    wrong = (margins > threshold) != verdicts.true
     if not wrong.any():
         return detector
-    goals = np.where(verdicts.true, np.maximum(margins - 1, threshold + _CLEAR), -_CLEAR).astype(np.float32)
+    goals = np.where(verdicts.true, np.maximum(margins - 1, threshold + _CLEAR), threshold - _CLEAR).astype(np.float32)
     # Flows like the false alerts show where the correction should stop.
     pools = rng.choice(flows, _POOL), *(made_up(detector, real, _POOL, rng) for real in (flows, verdicts.values))
     kept = rng.choice(np.concatenate(pools), (_STEPS, _BATCH))
@@ -77,7 +91,7 @@ def _fit(network: Network, scorer: Scorer, batches: tuple[jax.Array, ...]) -> An
         (was, was_kind), (now, kind) = opinion(start, kept), opinion(models, kept)
         # Absolute, so that the few flows which must move with a verdict cannot hold it back.
         drift = optax.huber_loss(now, was) - jax.nn.sigmoid(was) * (was_kind * jnp.log(kind)).sum(axis=1)
-        return drift.mean() + jax.nn.relu(sign * (goal - opinion(models, values)[0])).mean()
+        return _KEEP * drift.mean() + jax.nn.relu(sign * (goal - opinion(models, values)[0])).mean()
 
     def step(carry: Any, batch: Any) -> tuple[Any, None]:
         models, state = carry

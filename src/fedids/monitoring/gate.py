@@ -6,12 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fedids.detection.detector import Detector
-from fedids.fields import BENIGN
+from fedids.fields import BENIGN, Field
 from fedids.flows.table import Flows
-from fedids.monitoring.correction import made_up
+from fedids.monitoring.correction import Verdicts, made_up
 
-# Log-odds of 99 to 1.
-SURE = 4.6
 # The share of a group's flows that may be lost. Made-up flows are a rougher measure.
 _SLACK, _MADE_UP_SLACK = 0.01, 0.1
 _MADE_UP, _LEAST_MADE_UP = 20_000, 50
@@ -35,8 +33,8 @@ def compare(old: Detector, new: Detector, flows: Flows, held: np.ndarray, suspec
     was, now = before.margins > old.calibration.threshold, after.margins > new.calibration.threshold
     checks, allowed = [], new.recipe.alert_fpr * normal.sum()
     if normal.any():
-        most, alarms = max(was[normal].sum(), allowed), int(now[normal].sum())
-        passed = bool(alarms <= most + 2 * most**0.5)
+        alarms = int(now[normal].sum())
+        passed = bool(alarms <= allowed + 2 * allowed**0.5) or kept("", ~was[normal], ~now[normal], slack=0).passed
         checks.append(Check("Normal flows that alert", int(normal.sum()), int(was[normal].sum()), alarms, passed))
     # The old detector gets no credit for attacks that it catches only by going over its allowance of false alerts.
     known = np.sort(before.margins[normal & labelled])[::-1]
@@ -54,6 +52,13 @@ def compare(old: Detector, new: Detector, flows: Flows, held: np.ndarray, suspec
     return [*checks, *_remembered(old, new, flows.matrix(old.fields, held), set(truth))]
 
 
+def on_verdicts(old: Detector, new: Detector, fields: tuple[Field, ...], verdicts: Verdicts) -> list[Check]:
+    """Verdicts are too few to hold any back, so this only shows that they were learnt."""
+    was, now = (alerts(d, _recoded(verdicts.values, fields, d)) == verdicts.true for d in (old, new))
+    groups = {"Flows marked true that alert": verdicts.true, "Flows marked false that do not": ~verdicts.true}
+    return [kept(name, was[rows], now[rows]) for name, rows in groups.items() if rows.any()]
+
+
 def alerts(detector: Detector, values: np.ndarray) -> np.ndarray:
     return detector.score(values).margins > detector.calibration.threshold
 
@@ -64,12 +69,16 @@ def kept(name: str, old: np.ndarray, new: np.ndarray, slack: float = _SLACK) -> 
     return Check(name, len(old), int(old.sum()), int(new.sum()), bool(passed))
 
 
+def _recoded(values: np.ndarray, fields: tuple[Field, ...], detector: Detector) -> np.ndarray:
+    return Flows("The other run", "a detector", fields, values, np.empty(0)).matrix(detector.fields)
+
+
 def _remembered(old: Detector, new: Detector, real: np.ndarray, present: set[str]) -> Iterator[Check]:
-    """Attacks that the held-back flows lack are tested on made-up flows of which the old detector is sure."""
+    """Attacks that the held-back flows lack are tested on made-up flows on which the old detector alerts."""
     values = made_up(old, real, _MADE_UP, np.random.default_rng(0))
     before = old.score(values)
-    sure = before.margins > max(old.calibration.threshold, SURE) + SURE
-    now = alerts(new, Flows("made-up flows", "", old.fields, values, np.empty(0)).matrix(new.fields))
+    was = before.margins > old.calibration.threshold
+    now = alerts(new, _recoded(values, old.fields, new))
     for i, name in enumerate(old.classes):
-        if name not in present and (own := sure & (before.classes == i)).sum() >= _LEAST_MADE_UP:
+        if name not in present and (own := was & (before.classes == i)).sum() >= _LEAST_MADE_UP:
             yield kept(f"Made-up {name} flows that alert", own[own], now[own], _MADE_UP_SLACK)
