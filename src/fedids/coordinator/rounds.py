@@ -98,6 +98,9 @@ def advance(state: State, harvest: Harvest) -> tuple[State, bool]:
     with np.errstate(over="ignore", invalid="ignore"):
         update = sums["update"] * (sums["span"] / sums["weight"] / sums["weight"])
         step, optimiser = server_step(state.plan.recipe, update, state.optimiser)
+        if sums["statistics"].size and state.round == state.plan.recipe.rounds:
+            # Batch-norm statistics were measured at the sites' weights, so the run must end at their mean.
+            step = update
         weights = np.concatenate([state.weights[: len(step)] + step, sums["statistics"] / sums["weight"]])
     if not np.isfinite(weights).all():
         return rolled_back(state), True
