@@ -172,6 +172,7 @@ CIC_IOT2023 = Format(
         "IAT": unused("a leak: it is the capture's clock"),
         **each(_WINDOW, "Number, Weight"),
     },
+    shared=tcp(lambda flag: col(f"{flag}_flag_number") > 0),
     labels=("label",),
     classes={
         "DDoS": """DDoS-ACK_Fragmentation, DDoS-HTTP_Flood, DDoS-ICMP_Flood, DDoS-ICMP_Fragmentation,
@@ -192,6 +193,7 @@ CIC_IOT2023_39 = replace(
     group="cic-iot2023-39",
     # Here each sum is a mean in another column times Number, so it adds nothing but the window size.
     columns=_CIC_IOT_COLUMNS | each(NUMBER, "Time_To_Live, IGMP, IAT") | each(_WINDOW, f"Number, {_WINDOW_SUMS}"),
+    shared={},
     marks=("time_to_live", "time to live", "igmp"),
     labelled_by_file_name=True,
 )
@@ -227,6 +229,7 @@ EDGE_IIOTSET = Format(
             mqtt.conflag.cleansess, mqtt.conflags, mqtt.hdrflags, mqtt.msgtype, mqtt.ver, mbtcp.unit_id""",
         ),
     },
+    shared=tcp(lambda flag: has(col("tcp.flags"), flag)),
     labels=("Attack_label", "Attack_type"),
     classes={
         "DoS/DDoS": "DDoS_UDP, DDoS_ICMP, DDoS_TCP, DDoS_HTTP",
