@@ -13,7 +13,7 @@ from fedids.web.document import Number, one_line
 COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255", "#999933", "#555"
 _GRID, _INK = "#e3e6ea", "#1c2430"
 # About the width of a letter, and the most letters in a label.
-_LETTER, _LETTERS = 6.8, 34
+_LETTER, _LETTERS = 6.8, 46
 
 Points = tuple[Sequence[float], Sequence[float | None]]
 
@@ -42,13 +42,13 @@ def lines(series: Mapping[str, Points], x_label: str, y_label: str, log_x: bool 
     for xy, colour in zip(arrays.values(), cycle(COLOURS)):
         points = list(zip(*place(*xy), strict=True))
         marks += [_path(points, colour, 1.8), *(_dot(*point, colour) for point in points if len(points) < 13)]
-    legend, height = _legend(list(series), 20, 278, 420)
+    legend, height = _legend(list(series), 20, 278, 420) if len(series) > 1 else ([], 264)
     return _svg(420, height, [*marks, *legend])
 
 
 def heat_map(rows: Sequence[str], columns: Sequence[str], shares: np.ndarray, row_label: str, column_label: str) -> str:
     """`shares` lie from 0 to 1, or are NaN."""
-    left, slant, wide = 30 + _width(rows), _width(columns), 64 if len(columns) < 6 else 44
+    left, slant, wide = 30 + _width(rows), _width(columns), 72 if len(columns) < 6 else 44
     right, bottom = left + wide * len(columns), 26 + 30 * len(rows)
     marks = [_text((left + right) / 2, 16, column_label), _text(14, (26 + bottom) / 2, row_label, turn=-90)]
     marks += [_text(left - 6, 45 + 30 * i, name, "end") for i, name in enumerate(rows)]

@@ -55,6 +55,7 @@ class Figure:
     note: str = ""
     # It keeps its size, and scrolls on a narrow screen.
     wide: bool = False
+    folded: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class Document:
     sections: Sequence[Section]
     cautions: Sequence[str] = ()
     key_figures: Sequence[tuple[str, str]] = ()
+    about: str = ""
 
     def write(self, folder: Path) -> None:
         templates = Environment(loader=PackageLoader("fedids.web", "."), autoescape=True, trim_blocks=True)
@@ -85,14 +87,20 @@ class Document:
                 _write(folder / "figures" / f"{part.name}.svg", part.svg)
 
     def markdown(self) -> str:
-        blocks = [f"# {_literal(self.title)}", *map(_literal, (self.verdict, *self.findings, *self.cautions))]
-        for part in self._parts():
-            if isinstance(part, Table) and not part.folded:
-                header, *rows = ([_literal(str(cell)) for cell in row] for row in (part.header, *part.rows))
-                rule = ["--:" if numeric else "---" for numeric in part.numeric]
-                table = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
-                blocks += [f"## {_literal(part.title)}", table, _literal(part.note)]
-        return "\n\n".join(filter(None, blocks)) + "\n"
+        blocks = [f"# {_literal(self.title)}", *map(_literal, (self.verdict, self.about))]
+        blocks.append("\n".join(f"- {_literal(line)}" for line in (*self.findings, *self.cautions)))
+        for section in self.sections:
+            tables = [part for part in section.parts if isinstance(part, Table) and not part.folded]
+            blocks += [f"## {_literal(section.title)}"] * bool(tables)
+            for table in tables:
+                header, *rows = ([_literal(str(cell)) for cell in row] for row in (table.header, *table.rows))
+                rule = ["--:" if numeric else "---" for numeric in table.numeric]
+                grid = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+                blocks += [f"### {_literal(table.title)}", grid, _literal(table.note)]
+        # A note that holds for several tables stands under the first.
+        prose = {block for block in blocks if not block.startswith(("#", "|"))}
+        kept = [block for i, block in enumerate(blocks) if block and (block not in prose or blocks.index(block) == i)]
+        return "\n\n".join(kept) + "\n"
 
     def _parts(self) -> Iterator[Table | Figure | str]:
         return (part for section in self.sections for part in section.parts)

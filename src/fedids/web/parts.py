@@ -12,6 +12,8 @@ from fedids.web.document import Figure, Table, count, listed, percent, tabled
 KINDS = {"local": "local-only", "ensemble": "ensemble of local", "trees": "pooled trees"}
 _MOST_DRAWN = 40
 
+Parts = Iterator[Table | Figure | str]
+
 
 def class_table(name: str, title: str, model: Metrics, folded: bool = False) -> list[Table]:
     columns = {"Precision": "precision", "Recall": "recall", "F1": "f1", "AUC": "auc"}
@@ -26,9 +28,10 @@ def class_table(name: str, title: str, model: Metrics, folded: bool = False) -> 
 def confusion(name: str, title: str, model: Metrics) -> Figure:
     counts, classes = np.array(model["confusion"]["counts"]), np.array(model["confusion"]["classes"])
     support, note = counts.sum(axis=1), "Each row is the share of a class's test flows, in percent."
-    columns = np.sort(np.argsort(-support, kind="stable")[:_MOST_DRAWN])
+    used = np.flatnonzero(support + counts.sum(axis=0))
+    columns = np.sort(used[np.argsort(-support[used], kind="stable")][:_MOST_DRAWN])
     rows = columns[support[columns] > 0]
-    if len(columns) < len(classes):
+    if len(columns) < len(used):
         note += f" Only the {_MOST_DRAWN} largest classes are drawn."
     shares = counts[np.ix_(rows, columns)] / support[rows, None]
     svg = charts.heat_map(classes[rows].tolist(), classes[columns].tolist(), shares, "True class", "Chosen class")
@@ -91,6 +94,11 @@ def audits(data: Mapping[str, Metrics]) -> list[Table | Figure | str]:
         *grouped({name: [*audit["notes"], *audit["findings"]] for name, audit in data.items()}),
         *tabled("dropped", "Columns that are not features", left_out, folded=True),
     ]
+
+
+def leaks(data: Mapping[str, Metrics]) -> Iterator[str]:
+    if leaky := [name for name, audit in data.items() if audit["shortcuts"]]:
+        yield f"One column nearly gives the label away in {listed(leaky)}, so scores may flatter. See Data."
 
 
 def grouped(notes: Mapping[str, Sequence[str]], most: int = 20) -> list[str]:

@@ -6,10 +6,8 @@ from collections.abc import Iterator, Mapping
 from fedids.detection.metrics import Metrics
 from fedids.recipes.schema import Recipe
 from fedids.web import parts
-from fedids.web.document import Document, Figure, Number, Section, Table, count, listed, percent, tabled
-from fedids.web.parts import KINDS
-
-Parts = Iterator[Table | Figure | str]
+from fedids.web.document import Document, Number, Section, count, listed, percent, tabled
+from fedids.web.parts import KINDS, Parts
 
 
 def run_document(metrics: Metrics, recipe: Recipe) -> Document:
@@ -89,9 +87,8 @@ def _cautions(metrics: Metrics, models: Metrics, recipe: Recipe) -> Iterator[str
     if undone := [str(record["round"]) for record in metrics["rounds"] if record["rolled_back"]]:
         yield f"Rounds that wrecked the model and were rolled back: {listed(undone)}."
     if (fpr := models.get("global", {}).get("alerts", {}).get("fpr") or 0) > 2 * recipe.alert_fpr:
-        yield f"False alerts on test flows are {fpr / recipe.alert_fpr:.1f} times the {100 * recipe.alert_fpr:g}% aimed at."
-    if leaky := [name for name, audit in metrics.get("data", {}).items() if audit["shortcuts"]]:
-        yield f"One column nearly gives the label away in {listed(leaky)}, so scores may flatter. See Data."
+        yield f"{fpr:.2%} of the benign test flows raise an alert, where {100 * recipe.alert_fpr:g}% was the aim."
+    yield from parts.leaks(metrics.get("data", {}))
 
 
 def _models(models: Metrics) -> Parts:

@@ -1,0 +1,27 @@
+import logging
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from fedids.cli.output import printable
+
+
+def study(
+    file: Annotated[Path, Argument(metavar="FILE.toml", help="The study.")],
+    out: Annotated[Path, Option("--out", metavar="DIR", help="The folder to write, or to go on in.")],
+    full: Annotated[bool, Option("--full", help="Use the data and budgets of the file's [full] table.")] = False,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting in every variant.")
+    ] = None,
+) -> None:
+    """Compare recipes over data sets, seeds and folds. Repeat the command to go on with a stopped study."""
+    from fedids import api
+    from fedids.recipes.load import parse_settings
+    from fedids.web.study_report import study_document
+
+    result = api.study(file, out, full=full, settings=parse_settings(settings or ()))
+    document, log = study_document(result), logging.getLogger("fedids")
+    print(printable("\n".join((document.verdict, *document.findings))))
+    log.info("%s", "\n".join((*document.cautions, f"Open {out / 'report.html'} for the report.")))
+    raise Exit(1 if result["failures"] else 0)
