@@ -24,7 +24,7 @@ def demo(
     out = out or next(name for name in names if not name.exists())
     check_free(out)
     logging.getLogger("fedids").info("Writing synthetic Zeek logs. Each site has its own traffic and some attacks.")
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory(prefix="synthetic-") as scratch:
         logs = write_sites(Path(scratch), seed=0)
         train(list(map(str, logs)), out, settings=["rounds=40"], baselines=True)
         shutil.copytree(scratch, out / "synthetic")

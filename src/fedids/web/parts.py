@@ -96,7 +96,9 @@ def audits(data: Mapping[str, Metrics]) -> list[Table | Figure | str]:
     ]
 
 
-def leaks(data: Mapping[str, Metrics]) -> Iterator[str]:
+def data_cautions(data: Mapping[str, Metrics]) -> Iterator[str]:
+    if any("synthetic" in audit["source"] for audit in data.values()):
+        yield "By its path, this data is synthetic, so the figures say nothing about real networks."
     if leaky := [name for name, audit in data.items() if audit["shortcuts"]]:
         yield f"One column nearly gives the label away in {listed(leaky)}, so scores may flatter. See Data."
 

@@ -88,7 +88,7 @@ def _cautions(metrics: Metrics, models: Metrics, recipe: Recipe) -> Iterator[str
         yield f"Rounds that wrecked the model and were rolled back: {listed(undone)}."
     if (fpr := models.get("global", {}).get("alerts", {}).get("fpr") or 0) > 2 * recipe.alert_fpr:
         yield f"{fpr:.2%} of the benign test flows raise an alert, where {100 * recipe.alert_fpr:g}% was the aim."
-    yield from parts.leaks(metrics.get("data", {}))
+    yield from parts.data_cautions(metrics.get("data", {}))
 
 
 def _models(models: Metrics) -> Parts:

@@ -121,7 +121,7 @@ def _cautions(result: Metrics) -> Iterator[str]:
         yield f"Set on every variant, in place of the file's values: {result['forced']}."
     if result["failures"]:
         yield f"{len(result['failures'])} cells failed and are in no figure: {listed(result['failures'], 3)}"
-    yield from parts.leaks(result["data"])
+    yield from parts.data_cautions(result["data"])
 
 
 def _distinct(models: Metrics) -> list[tuple[str, Metrics]]:
