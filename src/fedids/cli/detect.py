@@ -1,3 +1,4 @@
+import gc
 import io
 import logging
 import signal
@@ -41,6 +42,8 @@ def detect(
 ) -> None:
     """Score flows and raise alerts."""
     _check(data, follow, every_flow, format)
+    # Libraries make many objects and no garbage. Searching them would slow the start, and later delay alerts.
+    gc.disable()
     from tempfile import TemporaryDirectory
 
     from fedids.monitoring import delivery, formats
@@ -49,6 +52,8 @@ def detect(
     from fedids.monitoring.scoring import Judge
     from fedids.monitoring.store import open_store
 
+    gc.freeze()
+    gc.enable()
     judge = Judge(run, site, max_fpr)
     rules = load_response(response, judge.detector.classes) if response else Response()
     if bool(rules.block) != bool(block_list):

@@ -93,7 +93,7 @@ class Grouper:
         for group in groups.hstack(flows.select(_SHOWN)[tops]).iter_rows(named=True):
             cell = self._cell(group["window"], group["kind"])
             if (alert := cell.get(group["src"])) is None:
-                alert = cell[group["src"]] = self._open(group)
+                alert = cell[group["src"]] = self._open(group, values)
             before, self.changed[alert.id] = alert.flows, alert
             _grow(alert, group, values)
             if not before or len(str(alert.flows)) > len(str(before)):
@@ -110,10 +110,11 @@ class Grouper:
             self.cells[window, kind] = {alert.src: alert for alert in self.stored(window, kind)}
         return self.cells[window, kind]
 
-    def _open(self, group: dict) -> Alert:
+    def _open(self, group: dict, values: np.ndarray) -> Alert:
         # Reading the same flows again gives the same id, so a repeat can be told from a new alert.
         key = group["window"], group["kind"], group["src"]
-        text = repr((self.site, self.seconds, key, group["opening"] or group["opened"]))
+        opening = group["opening"] or (group["opened"], values[group["index"][0]].tolist())
+        text = repr((self.site, self.seconds, key, opening))
         return Alert(hashlib.sha256(text.encode()).hexdigest()[:16], *key)
 
     def _fold(self, flows: pl.DataFrame) -> pl.DataFrame:

@@ -7,8 +7,8 @@ from fedids.fields import CONTEXT
 
 _LEAST_FLOWS = 500
 _SAMPLE = 2048
-# One site's traffic is only a part of a federation's, so a band of values is new only if it is far commoner now.
-_TIMES = 10
+# A band of values is new if it is this many times commoner now. A site may be a small part of a global profile.
+_TIMES_HYBRID, _TIMES_GLOBAL = 10, 100
 _NEW_SHARE = 0.25
 _LEAST_FIELDS = 3
 
@@ -17,7 +17,7 @@ class Drift:
     """Counts flows by the bands of the detector's profile."""
 
     def __init__(self, detector: Detector) -> None:
-        self.fields = detector.fields
+        self.fields, self.times = detector.fields, _TIMES_HYBRID if detector.site else _TIMES_GLOBAL
         self.profile = detector.profile if detector.calibration.profile else None
         self.hosts = [i for i, field in enumerate(self.fields) if field.group == CONTEXT]
         self.clear()
@@ -46,7 +46,7 @@ class Drift:
         if self.profile is None or (normal := self.counts[0].sum()) < _LEAST_FLOWS:
             return None
         shares = self.counts / normal
-        new = (shares * (shares > _TIMES * self.profile.shares)).sum(axis=1)
+        new = (shares * (shares > self.times * self.profile.shares)).sum(axis=1)
         drifted = [self.fields[i].name for i in np.argsort(-new) if new[i] > _NEW_SHARE and i not in self.hosts]
         if len(drifted) < min(_LEAST_FIELDS, len(self.fields)):
             return None

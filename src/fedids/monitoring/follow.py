@@ -49,6 +49,7 @@ class Chunk(NamedTuple):
 
 def follow(path: Path, position: Position) -> Iterator[Chunk]:
     """Goes on for ever from `position`."""
+    finished = False
     while True:
         try:
             file = path.open("rb", buffering=0)
@@ -56,19 +57,21 @@ def follow(path: Path, position: Position) -> Iterator[Chunk]:
             yield _pause()
             continue
         with file:
-            same = os.fstat(file.fileno()).st_ino == position.inode
-            if position.offset and not (same and position.holds_in(file)):
-                found = False
-                for chunk in _rotated(path, position, os.fstat(file.fileno())):
+            status = os.fstat(file.fileno())
+            if position.offset and not (status.st_ino == position.inode and position.holds_in(file)):
+                files, found = _rotated(path, position, status), False
+                # The usual rotation leaves just the file that was finished, which need not be searched.
+                for chunk in () if finished and len(files) <= 1 else _catch_up(path, files, position):
                     found = True
                     yield chunk
-                if not found and not position.holds_in(file):
-                    log.warning("%s was replaced, and the old file is gone. Reading the new one from its start.", path)
                 if found or not position.holds_in(file):
                     position = Position()
+                    if not (found or finished):
+                        log.warning("%s was replaced, and the old file is gone. Reading it from its start.", path)
             for chunk in _tail(path, file, position):
                 position = chunk.position or position
                 yield chunk
+            finished = position.holds_in(file)
 
 
 def _tail(path: Path, file: BinaryIO, position: Position) -> Iterator[Chunk]:
@@ -100,10 +103,15 @@ def _moved_on(path: Path, status: os.stat_result) -> bool:
     return current.st_size > 0 and not os.path.samestat(current, status)
 
 
-def _rotated(path: Path, position: Position, current: os.stat_result) -> Iterator[Chunk]:
-    """The rest of the file that `position` is in, and all that were rotated after it. Nothing if it is gone."""
+def _stamped(path: Path, file: Path) -> bool:
+    """Whether `file` has the log's name, with a date or a number added."""
     stem, _, suffix = map(re.escape, path.name.partition("."))
-    stamped = re.compile(rf"{stem}([._-][\d:._T-]{{6,}})?\.?{suffix}([._-][\d:._T-]+)?(\.(gz|zst|bz2|xz))?")
+    pattern = rf"{stem}([._-][\d:._T-]{{6,}})?\.?{suffix}([._-][\d:._T-]+)?(\.(gz|zst|bz2|xz))?"
+    return re.fullmatch(pattern, file.name) is not None
+
+
+def _rotated(path: Path, position: Position, current: os.stat_result) -> dict[Path, os.stat_result]:
+    """The files that the log may have become since `position`."""
     # ZeekControl moves logs from logs/current to logs/DATE.
     folder = path.absolute().parent
     archive = folder.parent.glob("????-??-??/*") if folder.name == "current" else ()
@@ -113,9 +121,14 @@ def _rotated(path: Path, position: Position, current: os.stat_result) -> Iterato
             status = file.stat()
         except OSError:
             continue
-        ours = stamped.fullmatch(file.name) or file.name.startswith(path.name) or status.st_ino == position.inode
+        ours = _stamped(path, file) or file.name.startswith(path.name) or status.st_ino == position.inode
         if ours and file.is_file() and status.st_mtime >= position.modified and not os.path.samestat(status, current):
             files[file] = status
+    return files
+
+
+def _catch_up(path: Path, files: dict[Path, os.stat_result], position: Position) -> Iterator[Chunk]:
+    """The rest of the file that `position` is in, and all that were rotated after it. Nothing if it is gone."""
     later: list[Path] = []
     # Newest first, since a file and its compressed copy may both be there.
     for file in sorted(files, key=lambda file: (files[file].st_mtime_ns, file.name), reverse=True):
@@ -125,7 +138,7 @@ def _rotated(path: Path, position: Position, current: os.stat_result) -> Iterato
             for newer in reversed(later):
                 yield from _rest(newer, files[newer], Position())
             return
-        if stamped.fullmatch(file.name) and not any(other.name.startswith(f"{file.name}.") for other in later):
+        if _stamped(path, file) and not any(other.name.startswith(f"{file.name}.") for other in later):
             later.append(file)
 
 

@@ -20,6 +20,7 @@ import polars as pl
 
 from fedids.detection.reasons import reasons
 from fedids.errors import InputError
+from fedids.flows.layouts import Layout
 from fedids.flows.read import Reader
 from fedids.flows.table import Flows
 from fedids.monitoring import follow
@@ -119,7 +120,7 @@ class Monitor:
 
     def _stdin(self) -> Iterator[tuple[Flows, np.ndarray]]:
         fields, head = self.judge.detector.fields, os.read(sys.stdin.fileno(), 64)
-        if not head.startswith((b"#", b'{"')):
+        if head and not head.startswith((b"#", b'{"')):
             # Not a sensor's lines: it may be compressed, or Parquet.
             with TemporaryDirectory() as folder:
                 with (copy := Path(folder, "stdin")).open("wb") as file:
@@ -221,6 +222,10 @@ def _feed(reader: Reader, chunk: follow.Chunk) -> Flows | None:
         layout = reader.layout
         reader.open(chunk.opens)
         # A truncated log goes on without its header.
-        if layout and layout.separator and (layout.zeek or layout.names[0].encode() not in chunk.lines[:4096]):
+        if layout and layout.separator and not _has_header(chunk.lines, layout):
             reader.layout = layout
     return reader.feed(chunk.lines) if chunk.lines else None
+
+
+def _has_header(lines: bytes, layout: Layout) -> bool:
+    return lines.startswith((b"#", b"{")) or all(name.encode() in lines[:4096] for name in layout.names[:3])

@@ -53,7 +53,7 @@ class Judge:
     def score(self, flows: Flows, values: np.ndarray) -> Scored:
         for note in flows.notes:
             log.warning("%s: %s", flows.source, note)
-        about = flows.about.hstack([pl.int_range(self.rows, self.rows + len(flows), eager=True).alias("row")])
+        about = pl.DataFrame([pl.int_range(self.rows, self.rows + len(flows), eager=True).alias("row"), *flows.about])
         lacking = (pl.lit(None, kind).alias(name) for name, kind in _ABOUT.items() if name not in about)
         scored = Scored(self.detector, self.threshold, about.with_columns(lacking), values, self.detector.score(values))
         self.rows += len(flows)
@@ -92,12 +92,13 @@ def values_of(flows: Flows, fields: Sequence[Field], hosts: context.HostContext 
     """The values of `fields`. `hosts` gives the host context, or is it."""
     if not _takes_context(flows, fields):
         return flows.matrix(fields)
-    own = [field for field in fields if field.group != CONTEXT]
     counts = hosts if isinstance(hosts, np.ndarray) else hosts.step(flows.about)
-    values = np.concatenate([flows.matrix(own), counts], axis=1)
-    place = {field.key: i for i, field in enumerate((*own, *context.FIELDS))}
-    order = [place[field.key] for field in fields]
-    return values if order == list(range(len(place))) else values.take(order, axis=1)
+    # Any field holds the counts' places, which spares a copy of the whole matrix.
+    values = flows.matrix([flows.fields[0] if field.group == CONTEXT else field for field in fields])
+    names = [field.name for field in context.FIELDS]
+    places = [i for i, field in enumerate(fields) if field.group == CONTEXT]
+    values[:, places] = counts.take([names.index(fields[i].name) for i in places], axis=1)
+    return values
 
 
 def read_values(paths: Sequence[str], fields: Sequence[Field]) -> Iterator[tuple[Flows, np.ndarray]]:

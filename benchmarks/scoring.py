@@ -1,0 +1,177 @@
+"""Speed, memory and latency of `fedids detect`, beside pandas with XGBoost: python benchmarks/scoring.py
+
+All logs are synthetic Zeek TSV, a fifth of whose flows are attacks. Times are of the whole process, the best of
+--repeats, with the file and the compilation cache warm. peers/xgboost_scoring.py says how the peer is set up.
+It needs Linux, and about 3 GB in the folder for temporary files.
+"""
+
+import argparse
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+from contender import HERE, PEERS_PYTHON, print_table
+
+DETECT = [sys.executable, "-m", "fedids", "detect"]
+PEER = [PEERS_PYTHON, HERE / "peers" / "xgboost_scoring.py"]
+RATE, TICK = 10_000, 0.005
+
+
+def measure(command, repeats=1):
+    """The least seconds, and the most resident megabytes."""
+    results = []
+    for _ in range(repeats):
+        began, peak = time.perf_counter(), 0
+        with tempfile.TemporaryFile("w+") as errors:
+            child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors)
+            waiter = threading.Thread(target=child.wait)
+            waiter.start()
+            while waiter.is_alive():
+                peak = max(peak, high_water(child.pid))
+                waiter.join(0.05)
+            if child.returncode:
+                errors.seek(0)
+                sys.exit(f"{command} failed:\n{errors.read()}")
+        results.append((time.perf_counter() - began, peak))
+    return min(seconds for seconds, _ in results), max(peak for _, peak in results)
+
+
+def high_water(pid):
+    try:
+        return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+    except (OSError, IndexError):
+        return 0
+
+
+def prepare(folder):
+    import fedids
+    from fedids.flows.synthetic import write_log, write_sites
+
+    sites = write_sites(folder / "sites", seed=0, flows_per_site=10_000)
+    labelled = write_log(folder / "labelled.log", seed=2, flows=40_000, labelled=True)
+    for name, flags in (("with", ["--context"]), ("without", [])):
+        fedids.train(sites, folder / name, settings={"rounds": 20, "host_context": bool(flags)})
+        measure([*PEER, "train", labelled, folder / f"{name}.ubj", *flags])
+
+
+def speed(folder, log, rows, repeats):
+    table = []
+    for name, flags in (("with", ["--context"]), ("without", [])):
+        peer = [*PEER, "score", log, folder / f"{name}.ubj", *flags]
+        for label, command in {
+            "fedids, table of alerts": [*DETECT, folder / name, log],
+            "fedids, --all as CSV": [*DETECT, folder / name, log, "--all", "--format", "csv"],
+            "pandas and XGBoost": peer,
+            "the same with PyArrow's parser": [*peer, "--pyarrow"],
+        }.items():
+            seconds, peak = measure(command, repeats)
+            table.append([f"{label}, {name} host context", f"{seconds:.2f}", f"{rows / seconds:,.0f}", f"{peak:,.0f}"])
+    print_table([f"{rows:,} flows", "Seconds", "Flows a second", "Peak memory (MB)"], table)
+
+
+def attack_line(folder, log):
+    """The cells of a flow that alerts by itself, whatever its source."""
+    head = log.read_text().splitlines(keepends=True)
+    output = subprocess.run([*DETECT, folder / "with", log, "--format", "csv"], capture_output=True, check=True).stdout
+    rows = [int(line.split(b",")[9]) for line in output.splitlines() if b",exfiltration," in line]
+    return "".join(head[:7]), head[7 + rows[0]].split("\t")
+
+
+def from_source(cells, number, start):
+    source = f"100.{64 + (number >> 16)}.{number >> 8 & 255}.{number & 255}"
+    return "\t".join([f"{start - float(cells[8]):.6f}", cells[1], source, *cells[3:]])
+
+
+def memory(folder, log, rows, header, cells):
+    from fedids.flows.synthetic import write_log
+
+    flood = folder / "flood.log"
+    with flood.open("w") as file:
+        file.write(header)
+        file.writelines(from_source(cells, i, 1_736_150_400 + i / RATE) for i in range(rows // 2))
+    # At a threshold that every one of its flows passes.
+    cases = {f"{rows:,} flows": [log], f"A flood from {rows // 2:,} sources": [flood, "--max-fpr", "0.5"]}
+    cases[f"{10 * rows:,} flows"] = [write_log(folder / "long.log", seed=3, flows=10 * rows)]
+    results = {name: measure([*DETECT, folder / "with", *arguments]) for name, arguments in cases.items()}
+    print_table(
+        ["Input", "Seconds", "Peak memory (MB)"], [[n, f"{s:.1f}", f"{m:,.0f}"] for n, (s, m) in results.items()]
+    )
+
+
+def latency(folder, log, header, cells, seconds):
+    """Ordinary traffic at RATE, with an attack from a new source in every fourth write."""
+    live, written, heard = folder / "live.log", {}, {}
+    with log.open() as file:
+        lines = [line.split("\t") for line, _ in zip(file, range(7 + RATE * seconds), strict=False)][7:]
+    live.write_text(header + from_source(cells, 0, 1_736_150_400))
+    command = [*DETECT, folder / "with", live, "--follow", "--format", "eve", "--window", "10"]
+    child = subprocess.Popen(command, stdout=subprocess.PIPE)
+    child.stdout.readline()
+
+    def listen():
+        for line in child.stdout:
+            heard.setdefault(json.loads(line)["src_ip"], time.perf_counter())
+
+    listener, size, writes = threading.Thread(target=listen), round(RATE * TICK), []
+    for i in range(len(lines) // size):
+        now, part = 1_736_150_400 + i * TICK, lines[i * size : (i + 1) * size]
+        # The flows end at the rate at which they are written, so host context is as full as it would be.
+        text = "".join("\t".join([f"{now - float(c[8].replace('-', '0')):.6f}", *c[1:]]) for c in part)
+        attack = from_source(cells, i + 1, now) if i % 4 == 0 else ""
+        writes.append((text + attack, attack and attack.split("\t")[2]))
+    listener.start()
+    began = time.perf_counter()
+    with live.open("a") as file:
+        for i, (text, source) in enumerate(writes):
+            time.sleep(max(0, began + i * TICK - time.perf_counter()))
+            written[source] = time.perf_counter()
+            file.write(text)
+            file.flush()
+    time.sleep(1)
+    child.send_signal(signal.SIGTERM)
+    listener.join()
+    child.wait()
+    del written[""]
+    delays = [1000 * (heard[source] - written[source]) for source in written if source in heard]
+    figures = [f"{len(delays):,} of {len(written):,}", *(f"{ms:.0f}" for ms in np.percentile(delays, [50, 99, 100]))]
+    print_table([f"Alerts at {RATE:,} flows a second", "Median (ms)", "99th percentile (ms)", "Most (ms)"], [figures])
+
+
+def main():
+    parts = ["small", "speed", "memory", "latency"]
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--rows", type=int, default=2_000_000)
+    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--seconds", type=int, default=20, help="how long to write the followed log")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    options = parser.parse_args()
+    if not PEERS_PYTHON.exists():
+        sys.exit("The peers are not installed. Run `make bench-env` first.")
+    from fedids.flows.synthetic import write_log
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        prepare(folder)
+        small, log = (write_log(folder / f"{rows}.log", 1, rows) for rows in (5000, options.rows))
+        header, cells = attack_line(folder, small)
+        measure([*DETECT, folder / "without", small])
+        print(f"{len(os.sched_getaffinity(0))} cores\n")
+        if "small" in options.only:
+            print(f"5,000 flows: {measure([*DETECT, folder / 'with', small], options.repeats)[0]:.2f} s\n")
+        if "speed" in options.only:
+            speed(folder, log, options.rows, options.repeats)
+        if "latency" in options.only:
+            latency(folder, log, header, cells, options.seconds)
+        if "memory" in options.only:
+            memory(folder, log, options.rows, header, cells)
+
+
+if __name__ == "__main__":
+    main()
