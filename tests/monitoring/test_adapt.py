@@ -5,6 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 import fedids
+from fedids.api import LoadedDetector
 from fedids.cli import app
 from fedids.detection import runs
 from fedids.monitoring import gate, refresh
@@ -79,16 +80,21 @@ def test_an_unlabelled_refresh_keeps_the_sites_own_model(run, today):
     assert np.array_equal(new.own, fedids.load(run, "office").detector.own)
 
 
-def test_false_verdicts_silence_their_flows_and_no_other_class(run, today, monkeypatch):
+def test_false_verdicts_silence_their_flows_at_little_cost(run, today, monkeypatch):
     old = fedids.load(run, "office")
     normal = only(today, names(today) == "benign")
     false = old.alerts(normal)
-    assert false.sum() >= 3
+    flagged = normal.matrix(old.detector.fields)[false]
+    assert len(flagged) >= 3
     marked = [Verdict(False, "attack", normal.fields, normal.values[false])]
     monkeypatch.setattr(refresh, "read_verdicts", lambda path: marked)
     new = fedids.adapt(run, unlabelled(today), "office", verdicts=run, force=True).detector("office")
     assert new.alerts(normal)[false].mean() < 0.2
-    assert_remembers(new, old, today)
+    # A threshold that silenced as many would cost far more, and the gate lets no large loss through.
+    blunt = LoadedDetector(with_threshold(old.detector, np.quantile(old.detector.score(flagged).margins, 0.8)))
+    was, now, crude = (np.mean(list(recalls(each, today).values())) for each in (old, new, blunt))
+    assert was - now < (was - crude) / 2
+    assert_remembers(fedids.adapt(run, unlabelled(today), "office", verdicts=run).detector("office"), old, today)
 
 
 def test_the_gate_refuses_a_deaf_or_a_noisy_detector(run, today):

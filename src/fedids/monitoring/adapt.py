@@ -54,7 +54,7 @@ def candidate(
     suspect = _suspects(new, flows)
     if suspect.any():
         notes.append(
-            f"{suspect.sum():,} unlabelled flows may be attacks, so they are left out and still alert. "
+            f"{suspect.sum():,} unlabelled flows may be attacks, so they are not taken as normal. "
             "If they are normal, say so with --normal, --rules or --verdicts."
         )
     guessing = not (labels == 0).any()

@@ -63,7 +63,7 @@ def alerts(detector: Detector, values: np.ndarray) -> np.ndarray:
     return detector.score(values).margins > detector.calibration.threshold
 
 
-def kept(name: str, old: np.ndarray, new: np.ndarray, slack: float = _SLACK) -> Check:
+def kept(name: str, old: np.ndarray, new: np.ndarray, *, slack: float = _SLACK) -> Check:
     """A loss counts if it is over the slack, and over one standard deviation of what chance would give."""
     passed = int(old.sum()) - int(new.sum()) <= max(slack * len(old), (old != new).sum() ** 0.5)
     return Check(name, len(old), int(old.sum()), int(new.sum()), bool(passed))
@@ -81,4 +81,4 @@ def _remembered(old: Detector, new: Detector, real: np.ndarray, present: set[str
     now = alerts(new, _recoded(values, old.fields, new))
     for i, name in enumerate(old.classes):
         if name not in present and (own := was & (before.classes == i)).sum() >= _LEAST_MADE_UP:
-            yield kept(f"Made-up {name} flows that alert", own[own], now[own], _MADE_UP_SLACK)
+            yield kept(f"Made-up {name} flows that alert", own[own], now[own], slack=_MADE_UP_SLACK)
