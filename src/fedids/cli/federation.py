@@ -42,7 +42,7 @@ def init(
 def coordinate(
     kit: KitFolder,
     out: options.Out,
-    recipe: options.RecipeName = "default",
+    recipe: options.RecipeName = None,
     settings: options.Settings = None,
     seed: options.Seed = 0,
     resume: options.Resume = False,

@@ -41,7 +41,7 @@ def coordinate(
     kit_folder: Path,
     out: Path,
     *,
-    recipe: str = "default",
+    recipe: str | None = None,
     settings: Mapping[str, Any] | None = None,
     seed: int = 0,
     resume: bool = False,
@@ -56,11 +56,11 @@ def coordinate(
     if kit.name != COORDINATOR:
         raise InputError(f"{kit_folder} is the kit of the site {kit.name}. Give the coordinator's, or use `join`.")
     runs.check_free(out, resume)
-    chosen = deployed_recipe(recipe, settings or {})
     earlier = runs.load_global(start_from) if start_from else None
+    chosen = deployed_recipe(recipe or (earlier.recipe if earlier else "default"), settings or {})
     if saved := Checkpoint.load(path) if path.exists() else None:
         plan = saved.state.plan
-        if ((recipe != "default" or settings) and chosen != plan.recipe) or seed not in (0, plan.seed):
+        if ((recipe or settings) and chosen != plan.recipe) or seed not in (0, plan.seed):
             raise InputError(f"{out} was started with other settings or seed. To resume it, leave them out.")
         chosen = plan.recipe
         log.info("Resuming after round %d.", saved.state.round)
@@ -88,15 +88,15 @@ def coordinate(
     return result
 
 
-def deployed_recipe(name: str, settings: Mapping[str, Any]) -> Recipe:
-    """Masked, unless the recipe or a setting says otherwise."""
+def deployed_recipe(name: str | Recipe, settings: Mapping[str, Any]) -> Recipe:
+    """Masked, unless a setting says otherwise. A file does not count, since a simulation's spells out `plain`."""
     recipe = load_recipe(name, settings)
     if part := simulation_only(recipe):
         remedy = "hybrid=own" if recipe.hybrid == "ensemble" else "aggregation=masked"
         raise InputError(f"{part} is for simulations only. Add --set {remedy}.")
     # An unknown model fails here, before anyone waits.
     network_for(recipe, 1, 2)
-    if "aggregation" in recipe.model_fields_set:
+    if "aggregation" in settings:
         return recipe
     try:
         return load_recipe(recipe, {"aggregation": "masked"})

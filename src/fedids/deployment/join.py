@@ -77,7 +77,7 @@ def join(
         with SiteEnd(kit, policy) as end:
             end.check()
             flows = read_flows(list(data), reading)
-            about = {"depth": reading.classes, "data": {kit.name: audit(flows, thorough=False)}}
+            about: Metrics = {"depth": reading.classes, "data": {kit.name: audit(flows, thorough=False)}}
             log.info("%s: %s flows, %s, %d classes.", kit.name, f"{len(flows):,}", flows.format, len(flows.classes))
             for note in dict.fromkeys((*flows.notes, *about["data"][kit.name]["findings"])):
                 log.warning("  %s", note)
