@@ -26,7 +26,7 @@ def _step(kind: str, momentum: float, update: jax.Array, moments: Moments) -> tu
     optimiser = {
         "sgd": optax.trace(momentum),
         "adam": optax.scale_by_adam(momentum, 0.99, eps=1e-3),
-        "yogi": optax.scale_by_yogi(momentum, 0.99, eps=1e-3),
+        "yogi": optax.scale_by_yogi(momentum, 0.99, eps=1e-3, initial_accumulator_value=0),
     }[kind]
     state = optimiser.init(update)
     step, state = optimiser.update(update, jax.tree.unflatten(jax.tree.structure(state), moments) if moments else state)

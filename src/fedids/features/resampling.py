@@ -19,11 +19,13 @@ def smote(values: np.ndarray, labels: np.ndarray, fields: Sequence[Field], share
     parts = [(values, labels)]
     for label in np.flatnonzero((counts > 1) & (counts < int(share * counts.max(initial=0)))):
         rows = values[labels == label]
-        # SMOTE wants a second class, so one stand-in row is given another label.
-        scaled = np.nan_to_num((rows - mean) / spread)
+        # A missing value stands at its class's mean, so that it pulls no new row out of the class.
+        scaled = (own[labels == label] - mean) / spread
+        scaled = np.where(np.isnan(rows), scaled.mean(axis=0).filled(0), scaled.data)
         sampler = SMOTE(
             sampling_strategy={0: int(share * counts.max())}, k_neighbors=min(5, len(rows) - 1), random_state=seed
         )
+        # SMOTE wants a second class, so one stand-in row is given another label.
         made = sampler.fit_resample(np.vstack([scaled, scaled[:1]]), [0] * len(rows) + [1])[0][len(rows) + 1 :]
         # A category or a missing value cannot be interpolated: those come from the nearest real row.
         nearest = rows[sampler.nn_k_.kneighbors(made, 1, return_distance=False)[:, 0]]

@@ -1,5 +1,8 @@
 """A Transformer encoder over a flow's inputs, cut into four tokens."""
 
+from collections.abc import Sequence
+from functools import reduce
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -10,6 +13,8 @@ from fedids.recipes.schema import Recipe
 
 TOKENS, WIDTH, HEADS = 4, 64, 4
 
+# A product with this sums each head's columns, and one with its transpose spreads a head's value over them.
+_HEAD_OF = np.repeat(np.eye(HEADS, dtype=np.float32), WIDTH // HEADS, axis=0)
 _ANGLES = np.arange(TOKENS)[:, None] / 10_000 ** (np.arange(0, WIDTH, 2) / WIDTH)
 POSITIONS = np.stack([np.sin(_ANGLES), np.cos(_ANGLES)], axis=2).reshape(TOKENS, 1, WIDTH).astype(np.float32)
 
@@ -26,11 +31,20 @@ class Attention(eqx.Module):
         self.query, self.key, self.value, self.output = (Dense(WIDTH, WIDTH, rng) for _ in range(4))
 
     def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
-        # With four tokens, products of elements beat thousands of 4 by 4 matrix products.
-        q, k, v = (part(x, mode).reshape(TOKENS, -1, WIDTH // HEADS) for part in (self.query, self.key, self.value))
-        shares = jax.nn.softmax((q[None] * k[:, None]).sum(axis=3) * (WIDTH // HEADS) ** -0.5, axis=0)
-        mixed = sum(shares[token, :, :, None] * v[token] for token in range(TOKENS))
-        return self.output(jnp.reshape(mixed, x.shape), mode)
+        # XLA is slow at tiny batched products and at sums along short axes, so the 16 pairs of tokens are spelt out.
+        queries, keys, values = (jnp.split(part(x, mode), TOKENS) for part in (self.query, self.key, self.value))
+        pairs = jnp.concatenate([query * key for key in keys for query in queries])
+        scores = jnp.split(pairs @ (_HEAD_OF * (WIDTH // HEADS) ** -0.5), TOKENS)
+        shares = jnp.split(jnp.concatenate(_softmax(scores)) @ _HEAD_OF.T, TOKENS**2)
+        mixed = [reduce(jnp.add, map(jnp.multiply, shares[query::TOKENS], values)) for query in range(TOKENS)]
+        return self.output(jnp.concatenate(mixed), mode)
+
+
+def _softmax(scores: Sequence[jax.Array]) -> list[jax.Array]:
+    top = jax.lax.stop_gradient(reduce(jnp.maximum, scores))
+    powers = [jnp.exp(score - top) for score in scores]
+    scale = 1 / reduce(jnp.add, powers)
+    return [power * scale for power in powers]
 
 
 class LayerNorm(eqx.Module):
