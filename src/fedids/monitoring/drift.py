@@ -8,9 +8,9 @@ from fedids.fields import CONTEXT
 _LEAST_FLOWS = 500
 _SAMPLE = 2048
 # A band of values is new if it is this many times commoner now. A site may be a small part of a global profile.
-_TIMES_HYBRID, _TIMES_GLOBAL = 10, 100
+_TIMES_HYBRID, _TIMES_GLOBAL = 5, 40
 _NEW_SHARE = 0.25
-_LEAST_FIELDS = 3
+_LEAST_FIELDS = 2
 
 
 class Drift:
