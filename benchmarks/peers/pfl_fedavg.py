@@ -1,6 +1,6 @@
 """pfl's FedAvg with PyTorch, in one process with one thread, which suits so small a network.
 
-It is spared shuffling, and the averaging of batch normalisation's statistics. Its mode of several processes is not used.
+It is spared shuffling, and the averaging of batch normalisation's statistics. Its multi-process mode is not used.
 """
 
 import time
