@@ -1,11 +1,13 @@
 """How fedids uses the machine: one single-threaded compiled function per core, and a compilation cache on disk."""
 
+import math
 import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 
 # A call then runs on the thread that makes it, so sites on different threads run side by side.
 jax.config.update("jax_cpu_enable_async_dispatch", False)
@@ -21,6 +23,14 @@ _OPTIONS = {"xla_cpu_multi_thread_eigen": False, "xla_cpu_prefer_vector_width": 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     return jax.jit(function, compiler_options=_OPTIONS, **options)
+
+
+def buffer(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An uncleared array, aligned so that a compiled function can use it without a copy."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def cores() -> int:

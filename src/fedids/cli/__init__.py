@@ -27,7 +27,7 @@ app.add_typer(federation.app, name="federation")
 
 def main() -> None:
     log = logging.getLogger("fedids")
-    log.handlers, log.propagate = [Messages()], False
+    log.handlers = [Messages()]
     log.setLevel(logging.INFO)
     try:
         app(prog_name="fedids")

@@ -13,7 +13,7 @@ from fedids.coordinator.combiners import defend
 from fedids.coordinator.setup import first_state, make_plan
 from fedids.coordinator.state import RoundRecord, State
 from fedids.coordinator.sums import Summer, Total
-from fedids.detection.calibration import calibrate
+from fedids.detection.calibration import calibrate, even_odds
 from fedids.detection.detector import Calibration, Detector
 from fedids.detection.metrics import macro_f1, ratio
 from fedids.detection.tally import accuracy, empty_check, empty_tally
@@ -92,6 +92,9 @@ class Coordinator:
         if recipe.epsilon:
             notes.append("Private sites send no margins, so the global detector alerts at a score of 0.5.")
         else:
+            if recipe.even_odds and recipe.needs_labels and (shift := even_odds(sums["margins"])):
+                calibration = calibration.replace(shift=shift)
+                sums = self.evaluate(state, state.weights, "validation", calibration)
             calibration = calibrate(calibration, recipe, sums["margins"][0])
             if not resolves(calibration.benign, recipe.alert_fpr):
                 notes.append(

@@ -14,6 +14,8 @@ from fedids.packing import Arrays
 from fedids.protocol.checks import Expected
 from fedids.protocol.messages import Train
 
+_WARM_UP = 0.04
+
 
 @dataclass(frozen=True)
 class Harvest:
@@ -30,7 +32,9 @@ class Harvest:
 
 def train_task(state: State) -> Train:
     recipe, done = state.plan.recipe, state.round / state.plan.recipe.rounds
-    decay = {"cosine": (1 + math.cos(math.pi * done)) / 2, "inverse": 1 / (1 + done), "constant": 1}[recipe.schedule]
+    # Cosine starts gently, since the first rounds have no variates yet to hold the sites together.
+    cosine = min(1, (state.round + 1) / (_WARM_UP * recipe.rounds)) * (1 + math.cos(math.pi * done)) / 2
+    decay = {"cosine": cosine, "inverse": 1 / (1 + done), "constant": 1}[recipe.schedule]
     return Train(
         plan=state.plan,
         encoder=state.encoder,
@@ -68,12 +72,13 @@ def judged(state: State, version: int, weights: np.ndarray, sums: Arrays) -> tup
         return state, False
     if version == state.good_version:
         # The good model was measured again, perhaps on other sites. It cannot be its own undoing.
-        return state.replace(good_accuracy=score), False
+        return state.replace(good_accuracy=min(score, state.good_accuracy)), False
     if score < state.good_accuracy - state.plan.recipe.rollback:
         return rolled_back(state), True
-    return state.replace(
-        good_version=version, good_weights=weights, good_accuracy=max(score, state.good_accuracy)
-    ), False
+    # Early rounds swing widely, so only an accuracy that has held for two rounds sets the bar.
+    held = min(score, state.history[-1].validation_accuracy or 0) if state.history else 0
+    bar = max(held, state.good_accuracy)
+    return state.replace(good_version=version, good_weights=weights, good_accuracy=bar), False
 
 
 def rolled_back(state: State) -> State:

@@ -19,5 +19,14 @@ def calibrate(calibration: Calibration, recipe: Recipe, benign: np.ndarray) -> C
     return calibration.replace(threshold=0.0, shift=calibration.shift + threshold, benign=moved)
 
 
+def even_odds(margins: np.ndarray) -> float:
+    """The shift that best fits the labels, from histograms of margins by class. A prior keeps it small on few rows."""
+    middles, shifts = (EDGES[1:] + EDGES[:-1]) / 2, np.linspace(-2, 2, 65)
+    # A sure mistake says little about where the boundary lies, so the loss is squared error, which is bounded.
+    scores = 1 / (1 + np.exp(shifts[:, None] - middles))
+    loss = scores**2 @ margins[0] + (1 - scores) ** 2 @ margins[1:].sum(axis=0) + shifts**2 / 2
+    return float(shifts[loss.argmin()])
+
+
 def histogram(margins: np.ndarray) -> np.ndarray:
     return np.bincount(bin_of(margins), minlength=BINS)

@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,7 @@ from fedids.fields import Field
 from fedids.models.network import Network, network_for
 from fedids.packing import Array, Arrays, Record, Stored
 from fedids.recipes.schema import Recipe
-from fedids.runtime import compiled, cores
+from fedids.runtime import buffer, compiled, cores
 
 # Rows go through a model in blocks that fit the cache. Each row is computed alike, however the input is batched.
 _BLOCK, _BLOCKS = 256, 16
@@ -26,7 +26,7 @@ class Calibration(Record):
     threshold: float = 0
     # The histogram of benign validation margins, from which any other threshold follows.
     benign: Array = np.zeros(BINS, np.int64)
-    # Taken from an autoencoder's log error, so that its threshold is a score of 0.5.
+    # Taken from every margin, so that a score of 0.5 is even odds, or an autoencoder's threshold.
     shift: float = 0
     # Added to the log probabilities when a class is chosen.
     offsets: Array | None = None
@@ -62,14 +62,13 @@ class Scorer(NamedTuple):
 
         def opinion(weights: jax.Array | np.ndarray) -> jax.Array:
             logits = network.logits(network.split(weights), inputs)
-            return jax.nn.softmax(logits.at[:, 1].add(-self.shift) if network.reconstructs else logits)
+            return jax.nn.softmax(logits + self.shift * (jnp.arange(logits.shape[1]) == 0))
 
         shared = opinion(self.weights)
         if self.own is None:
             return shared
-        return blend(
-            shared, opinion(self.own[0]) if len(self.own) == 1 else jax.lax.map(opinion, self.own).mean(0), self.mix
-        )
+        own = opinion(self.own[0]) if len(self.own) == 1 else jax.lax.map(opinion, self.own).mean(axis=0)
+        return blend(shared, own, self.mix)
 
 
 class Detector(Stored):
@@ -117,9 +116,9 @@ class Detector(Stored):
 
         def fill(start: int) -> None:
             rows = values[start : start + _BLOCK * _BLOCKS]
-            padded = np.zeros((_BLOCKS if len(rows) > _BLOCK else 1, _BLOCK, values.shape[1]), np.float32)
-            padded.reshape(-1, values.shape[1])[: len(rows)] = rows
-            results = _score(network, scorer, padded, np.int32(-(-len(rows) // _BLOCK)))
+            blocks, padded = -(-len(rows) // _BLOCK), buffer((_BLOCKS * _BLOCK, values.shape[1]), np.float32)
+            padded[: len(rows)], padded[len(rows) : blocks * _BLOCK] = rows, 0
+            results = _score(network, scorer, padded.reshape(_BLOCKS, _BLOCK, -1), np.int32(blocks))
             for whole, part in zip(scores, results, strict=True):
                 whole[start : start + len(rows)] = np.asarray(part)[: len(rows)]
 
@@ -133,22 +132,20 @@ class Detector(Stored):
         return scores
 
 
-def blend(shared: jax.Array, own: jax.Array, mix: jax.Array | np.ndarray | None) -> jax.Array:
+def blend(shared: Any, own: Any, mix: Any, xp: Any = jnp) -> Any:
     """Mix the global model's probabilities with a site's own.
 
-    Whether a flow is an attack, and which attack, are mixed apart. Each row of `mix` gives the own model's say in one
-    of the two, for each class that the global model may believe in, and is zero for a class that the site never saw.
+    Whether a flow is an attack, and which attack it is, are mixed apart. The two rows of `mix` give the own model's
+    say in each, by the class that the global model believes in. So a site has no say over what it never saw.
     """
-    assert mix is not None
-    attacks = jnp.arange(shared.shape[1]) > 0
-    (shared_attack, own_attack), say = (
-        ((p * attacks).sum(1, keepdims=True) + 1e-30 for p in (shared, own)),
-        shared @ mix[0],
-    )
-    benign, attack = (a + say[:, None] * (b - a) for a, b in ((shared[:, :1], own[:, :1]), (shared_attack, own_attack)))
+    shared, own = shared + 1e-20, own + 1e-20
+    attacks = xp.arange(shared.shape[1]) > 0
+    shared_attack, own_attack = ((p * attacks).sum(axis=1, keepdims=True) for p in (shared, own))
     shared_kind, own_kind = shared * attacks / shared_attack, own * attacks / own_attack
-    kind = shared_kind + (shared_kind @ mix[1])[:, None] * (own_kind - shared_kind)
-    return jnp.where(attacks, attack * kind, benign)
+    whether, which = (xp.minimum(p @ say, 1)[:, None] for p, say in ((shared, mix[0]), (shared_kind, mix[1])))
+    attack = (1 - whether) * shared_attack + whether * own_attack
+    kind = (1 - which) * shared_kind + which * own_kind
+    return xp.where(attacks, attack * kind, (1 - whether) * shared + whether * own)
 
 
 def margins(probabilities: jax.Array) -> jax.Array:

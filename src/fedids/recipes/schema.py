@@ -47,19 +47,20 @@ class Recipe(BaseModel):
     dropout: float = _setting(0, "Share of hidden units dropped in training.", ge=0, lt=1)
     focal: float = _setting(0, "Gamma of the focal loss. 0: cross-entropy.", ge=0)
     class_weights: float = _setting(0, "Weigh a class by its inverse share to this power. 1: balanced.", ge=0, le=1)
-    logit_adjustment: float = _setting(0.3, "Times the log of the class shares, added to the logits in training.", ge=0)
+    logit_adjustment: float = _setting(0.45, "Times the log of class shares, added to the logits in training.", ge=0)
+    even_odds: bool = _setting(True, "Shift the scores so that 0.5 is even odds on validation rows.")
     decoding: Literal["flat", "family"] = _setting("flat", "`family` picks the likeliest family, then a class in it.")
     class_thresholds: bool = _setting(False, "Choose a threshold for each class by its validation F1.")
 
     # Training at a site
     optimiser: Literal["sgd", "adam"] = _setting("sgd", "The sites' optimiser. It starts afresh each round.")
-    rate: float = _setting(0.1, "The sites' learning rate.", gt=0)
+    rate: float = _setting(0.15, "The sites' learning rate.", gt=0)
     schedule: Literal["cosine", "inverse", "constant"] = _setting(
         "cosine", "How the rate falls over the rounds. `inverse` halves it by the last."
     )
     momentum: float = _setting(0, "Momentum of the sites' SGD.", ge=0, lt=1)
     weight_decay: float = _setting(0, "L2 penalty.", ge=0)
-    step_clip: float = _setting(0, "Shorten a step's direction to this length, so that none can diverge. 0: off.", ge=0)
+    step_clip: float = _setting(3, "Shorten a step's direction to this length, so that none can diverge. 0: off.", ge=0)
     batch: int = _setting(128, "Rows in a step.", ge=2, le=65536)
     steps: int = _setting(60, "Steps in a round; more on large data, up to `max_steps`.", ge=1, le=100_000)
     max_steps: int = _setting(600, "Most steps in a round on large data.", ge=1, le=100_000)

@@ -4,7 +4,8 @@
 import numpy as np
 
 from fedids.detection.calibration import calibrate, histogram
-from fedids.detection.detector import Detector
+from fedids.detection.detector import Detector, blend
+from fedids.detection.metrics import macro_f1
 from fedids.detection.thresholds import resolves
 from fedids.features import grid
 from fedids.features.profile import Profile
@@ -14,6 +15,11 @@ from fedids.training.objectives import Balance
 
 # With fewer training rows of a class than this, a site knows it no better than from the others.
 _ENOUGH = 5
+_ENOUGH_BENIGN = 200
+# Naming an attack wrongly hides nothing, so here a site keeps a little say.
+_SAY_IN_UNSEEN = 0.3
+_PRICE_OF_SAY = 0.005
+_MIXING_ROWS = 20_000
 _PROFILE_ROWS = 100
 
 
@@ -37,8 +43,32 @@ def fine_tune(view: View, weights: np.ndarray, class_counts: np.ndarray) -> np.n
 
 
 def mix_in(view: View, detector: Detector, own: np.ndarray) -> Detector:
-    """Choose the own model's say on the site's validation rows."""
-    return detector.replace(own=own, mix=np.full((2, len(detector.classes)), 0.5, np.float32))
+    """Choose the own model's say, in whether a flow is an attack and in which, on the site's validation rows."""
+    classes, halves = len(detector.classes), np.full((2, len(detector.classes)), 0.5, np.float32)
+    if not detector.recipe.needs_labels:
+        return detector.replace(own=own, mix=halves)
+    counts = view.train.class_counts(classes) if len(own) == 1 else np.full(classes, _ENOUGH_BENIGN)
+    known = counts >= _ENOUGH
+    # A site that hardly saw normal traffic would call everything an attack, so it has no say in that.
+    reach = np.array([known * (counts[0] >= _ENOUGH_BENIGN), np.where(known, 1, _SAY_IN_UNSEEN)], np.float32)
+    values, labels = view.validation.where(view.validation.labels >= 0).sample(_MIXING_ROWS)
+    shared = detector.score(values).probabilities
+    alone = np.mean([detector.replace(weights=weights).score(values).probabilities for weights in own], axis=0)
+
+    def mix(whether: float, which: float) -> np.ndarray:
+        return reach * np.array([[whether], [which]], np.float32)
+
+    def balanced_error(whether: float) -> float:
+        wrong = (blend(shared, alone, mix(whether, 0), np)[:, 0] < 0.5) != (labels > 0)
+        return sum(wrong[side].mean() / 2 for side in (labels == 0, labels > 0) if side.any())
+
+    def f1(which: float) -> float:
+        chosen = blend(shared, alone, mix(whether, which), np).argmax(axis=1)
+        return macro_f1(np.bincount(labels * np.intp(classes) + chosen, minlength=classes**2).reshape(classes, -1)) or 0
+
+    # The site's rows cannot show what more say would cost on traffic that only others have seen, so it must earn it.
+    whether = min((0, 0.25, 0.5, 0.75, 1), key=lambda say: balanced_error(say) + _PRICE_OF_SAY * say)
+    return detector.replace(own=own, mix=mix(whether, max((1, 0.75, 0.5, 0), key=f1)))
 
 
 def calibrated(view: View, detector: Detector) -> Detector:

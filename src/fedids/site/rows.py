@@ -9,6 +9,7 @@ import numpy as np
 from fedids.features.statistics import Labelled
 from fedids.fields import ATTACK, UNLABELLED, Field
 from fedids.flows.table import Flows
+from fedids.runtime import buffer
 from fedids.training.loop import Chunk
 
 # Steps in one call of the compiled loop.
@@ -71,8 +72,7 @@ class Rows:
 
 
 def _padded(array: np.ndarray, batch: int) -> np.ndarray:
-    if len(array) < _CHUNK * batch:
-        # The loop stops before the padding, so it need not be cleared.
-        array, used = np.empty((_CHUNK * batch, *array.shape[1:]), array.dtype), array
-        array[: len(used)] = used
-    return array.reshape(_CHUNK, batch, *array.shape[1:])
+    # The loop stops before the padding, so it need not be cleared.
+    padded = buffer((_CHUNK * batch, *array.shape[1:]), array.dtype)
+    padded[: len(array)] = array
+    return padded.reshape(_CHUNK, batch, *array.shape[1:])

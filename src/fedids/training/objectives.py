@@ -24,8 +24,6 @@ class Balance(NamedTuple):
         """A negative count marks a class that the model knows from an earlier run and that no site holds now."""
         smoothed, kept = federation_counts.clip(0) + 1, federation_counts < 0
         bias = recipe.logit_adjustment * np.log(smoothed / smoothed.sum())
-        # Rare attacks gain on common ones. Benign gets their mean, so that a score of 0.5 stays even odds.
-        bias[0] = np.average(bias[1:], weights=smoothed[1:])
         bias[kept] = -1e4
         weights = np.maximum(own_counts, 1) ** -float(recipe.class_weights)
         weights *= max(own_counts.sum(), 1) / max(weights @ own_counts, 1e-30)
