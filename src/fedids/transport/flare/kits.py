@@ -13,7 +13,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from cryptography.x509.oid import NameOID
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from fedids.errors import InputError
 
@@ -101,8 +101,8 @@ def party_name(subject: x509.Name) -> str:
 
 def read_roster(folder: Path) -> Roster:
     try:
-        return Roster.model_validate_json(_read(folder / ROSTER))
-    except ValidationError:
+        return Roster.model_validate_json(_read(folder / ROSTER).decode("utf-8-sig"))
+    except ValueError:
         raise InputError(f"{folder / ROSTER} is damaged, or from a newer fedids. Copy it again, or upgrade.") from None
 
 
