@@ -35,7 +35,7 @@ def read(path, more):
     types = {name: words if kind == "category" else kind for name, kind in kinds.items()}
     convert = csv.ConvertOptions(column_types=types, include_columns=list(kinds), null_values=["-"])
     return csv.read_csv(
-        path, csv.ReadOptions(skip_rows=7, column_names=names), csv.ParseOptions("\t"), convert
+        path, csv.ReadOptions(skip_rows=7, column_names=names), csv.ParseOptions(delimiter="\t"), convert
     ).to_pandas()
 
 
