@@ -37,7 +37,8 @@ for name, flows, marked in (
 ):
     verdicts = Verdicts(false[:marked], np.zeros(marked, bool))
     tried = candidate(old, old, "new", flows, verdicts, np.zeros(len(old.classes)), seed=0)
-    detectors[f"{name} ({'taken' if tried.passed else 'refused'})"] = tried.detector
+    failed = [check for check in tried.checks if not check.passed]
+    detectors[f"{name} ({failed or 'taken'})"] = tried.detector
 print(f"{len(site) - half:,} later flows of the site, {len(attacks):,} attacks of the others, {len(false)} verdicts")
 for name, detector in detectors.items():
     print(

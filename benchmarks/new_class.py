@@ -47,12 +47,14 @@ def alerted(detector, rows):
     return f"{100 * np.mean(margins > detector.calibration.threshold):.1f}"
 
 
+afresh = train([])
 for new in arguments.new:
     before = train([new])
     after = train(arguments.lacking, before)
     old, rows = list(before.classes), scored[names[scored] != new]
     print(f"{new}: macro-F1 of the old classes {f1(before, rows, old)} -> {f1(after, rows, old)}", end="")
     print(f" ({f1(after, scored, old)} with the new class's rows); its own F1 {f1(after, scored, [new])}")
+    print(f"  a run trained afresh on every class: {f1(afresh, rows, old)}")
     for name in arguments.lacking:
         own = rows[names[rows] == name]
         print(f"  {name}: F1 {f1(before, rows, [name])} -> {f1(after, rows, [name])}", end="")

@@ -68,7 +68,7 @@ def candidate(
             wrong = normal[new.score(normal).margins > threshold]
             lessons = Verdicts(np.concatenate([verdicts.values, wrong]), np.pad(verdicts.true, (0, len(wrong))))
         if threshold > was:
-            notes.append(f"The threshold rises to a score of {1 / (1 + np.exp(-threshold)):.3f}.")
+            notes.append(f"The new detector has a higher threshold: a score of {1 / (1 + np.exp(-threshold)):.3f}.")
         new = new.replace(calibration=new.calibration.replace(threshold=threshold))
     new = corrected(new, lessons, sample, rng).replace(
         notes=(*notes, *(() if guessing and suspect.any() else new.notes))
