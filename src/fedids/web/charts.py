@@ -132,5 +132,7 @@ def _box(x: float, y: float, width: float, height: float, colour: str) -> str:
 
 def _svg(width: float, height: float, marks: Sequence[str]) -> str:
     size = f'width="{width:.0f}" height="{height:.0f}" viewBox="0 0 {width:.0f} {height:.0f}"'
+    # On a narrow page it shrinks only while it can be read, and then scrolls.
+    size += f' style="min-width: {0.65 * width:.0f}px"'
     font = 'font-family="Helvetica, Arial, sans-serif" font-size="12"'
     return f'<svg xmlns="http://www.w3.org/2000/svg" {size} {font}>{"".join(marks)}</svg>'

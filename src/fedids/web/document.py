@@ -53,7 +53,7 @@ class Figure:
     title: str
     svg: str
     note: str = ""
-    # It keeps its size, and scrolls on a narrow screen.
+    # It takes the whole width of the page.
     wide: bool = False
     folded: bool = False
 

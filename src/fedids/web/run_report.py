@@ -61,6 +61,7 @@ def _findings(metrics: Metrics, models: Metrics) -> Iterator[str]:
         yield (
             f"On their own flows, the sites' hybrids have a mean macro-F1 of {percent(own['mean'])}, with a spread of "
             f"{percent(own['spread'])}. The worst is {worst}, at {percent(own['worst'])}."
+            + (f" Local-only models have a mean of {percent(local['site_macro_f1']['mean'])}." if local else "")
         )
     if metrics.get("twin_share") and shared:
         fresh = shared["without_twins"]["macro_f1"]
@@ -145,7 +146,7 @@ def _sites(metrics: Metrics, models: Metrics) -> Parts:
         "updates; hidden sums reveal neither. Scores, where known, are on its own test flows, the worst hybrid first."
     )
     yield from tabled("sites", "Each site's say and scores (%)", rows, note)
-    fairness = (
+    fairness: Iterator[dict] = (
         {"Model": kind} | {key.capitalize(): percent(value) for key, value in model["site_macro_f1"].items()}
         for kind, model in models.items()
         if "site_macro_f1" in model
@@ -179,7 +180,7 @@ def _training(metrics: Metrics, recipe: Recipe) -> Parts:
     absences = Counter(pair for record in rounds for pair in record["left_out"].items()).most_common()
     left_out = ({"Site": site, "Why": why, "Rounds": count(times)} for (site, why), times in absences)
     yield from tabled("left-out", "Replies that were left out", left_out)
-    settings = (
+    settings: Iterator[dict] = (
         {"Setting": key, "Value": str(value), "Default": str(usual) if value != usual else ""}
         for key, value in recipe
         for usual in [getattr(default, key)]

@@ -36,6 +36,7 @@ def study_document(result: Metrics) -> Document:
     sections.insert(0, Section("Across data sets", list(_transfers(result["transfers"]))))
     sections.append(Section("Searches", list(_searches(result))))
     sections.append(Section("Data", parts.audits(result["data"])))
+    sections.append(Section("What --full changes", [f"{result['full_form']}."] * bool(result["full_form"])))
     findings = [*map(_loss, result["transfers"]), *(_finding(group, result) for group in result["groups"])]
     title = f"fedids study: {result['title']}. Seeds: {listed(list(map(str, result['seeds'])), 10)}"
     return Document(title, _verdict(result), findings, sections, list(_cautions(result)), about=result["about"])
@@ -116,18 +117,12 @@ def _loss(item: Metrics) -> str:
 
 def _cautions(result: Metrics) -> Iterator[str]:
     if result["full_form"]:
-        yield f"This is the study's cut form. With --full: {result['full_form']}."
+        yield "This is the study's cut form, not the one that --full runs."
     if result["forced"]:
         yield f"Set on every variant, in place of the file's values: {result['forced']}."
     if result["failures"]:
         yield f"{len(result['failures'])} cells failed and are in no figure: {listed(result['failures'], 3)}"
     yield from parts.data_cautions(result["data"])
-
-
-def _distinct(models: Metrics) -> list[tuple[str, Metrics]]:
-    """Under a recipe without one, the hybrid would only repeat the global model's line."""
-    same = all(models.get("hybrid", {}).get(name) == models["global"].get(name) for name in (*_CLASSES, *_BINARY))
-    return [(kind, model) for kind, model in models.items() if not (same and kind == "hybrid")]
 
 
 def _group(name: str, group: Metrics, result: Metrics) -> Parts:
@@ -136,7 +131,7 @@ def _group(name: str, group: Metrics, result: Metrics) -> Parts:
     models: list[tuple[dict, Metrics]] = [
         ({"Variant": arm["label"], "Model": KINDS.get(kind, kind)}, model)
         for arm in arms
-        for kind, model in _distinct(arm["models"])
+        for kind, model in arm["models"].items()
     ]
     scores = {f"{head['Variant']} · {head['Model']}": _share(model, metric) for head, model in models}
     if any(score.value is not None for score in scores.values()):
@@ -160,7 +155,8 @@ def _group(name: str, group: Metrics, result: Metrics) -> Parts:
         | _shares(model, "binary_macro_f1", "macro_f1", "binary_recall", "binary_fpr")
         for arm in arms
         for site, kinds in arm["sites"].items()
-        for kind, model in _distinct(kinds)
+        for kind, model in kinds.items()
+        if kind in arm["models"]
     )
     yield from tabled(f"{name}-sites", "Each data set as a site, on its own test flows (%)", rows)
     yield from _extras(name, arms)

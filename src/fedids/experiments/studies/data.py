@@ -17,7 +17,7 @@ from fedids.fields import UNLABELLED, Field
 from fedids.files import write_atomically
 from fedids.flows.labels import at_depth
 from fedids.flows.read import Reading
-from fedids.flows.table import Flows, key
+from fedids.flows.table import Flows, Lineage, key
 from fedids.protocol.agreement import agree_fields
 from fedids.recipes.schema import Recipe
 from fedids.site.holding import Holding
@@ -109,7 +109,7 @@ def _relabelled(tables: Mapping[str, Flows], classes: str) -> dict[str, Flows]:
     spellings: dict[str, str] = {}
     relabelled = {}
     for name, flows in tables.items():
-        lineages = [line._make(spellings.get(key(word), word) for word in line) for line in flows.lineages]
+        lineages = [Lineage(*(spellings.get(key(word), word) for word in line)) for line in flows.lineages]
         depth = "family" if classes == "four-families" else classes
         labels, names, families = at_depth(flows.finest, lineages, depth)
         spellings |= {key(word): word for word in names}

@@ -90,7 +90,7 @@ class Variant(_Table):
     model_config = ConfigDict(extra="allow")
     grid: Choices = {}
     search: Choices = {}
-    draws: int = Field(0, ge=0)
+    draws: Annotated[int, Field(ge=0)] = 0
 
 
 class Study(_Table):
@@ -136,7 +136,8 @@ def load_study(file: Path, full: bool = False, settings: Mapping[str, Any] | Non
             study = Study.model_validate(_merged({"title": file.stem} | table, study.full) | {"full": {}})
         root = Path(os.environ.get("FEDIDS_DATA") or file.parent)
         data = {check_site_name(name): _located(source, root) for name, source in study.data.items()}
-        study, arms = study.model_copy(update={"data": data, "seeds": list(dict.fromkeys(study.seeds))}), []
+        study = study.model_copy(update={"data": data, "seeds": list(dict.fromkeys(study.seeds))})
+        arms: list[Arm] = []
         for name, variant in study.variants.items():
             where = f"Variant {name}: "
             arms += _arms(study, name, variant, dict(settings or {}), file.parent)
@@ -186,7 +187,7 @@ def _arms(study: Study, name: str, variant: Variant, forced: Settings, folder: P
         raise InputError("draws has nothing to draw from. Add a search.")
     grid, search = ({k: v for k, v in table.items() if k not in forced} for table in (variant.grid, variant.search))
     for point in _points(grid):
-        chosen = {"data": list(study.data)} | study.settings | (variant.model_extra or {}) | point | forced
+        chosen: Settings = {"data": list(study.data)} | study.settings | (variant.model_extra or {}) | point | forced
         protocol = Protocol(**{key: chosen.pop(key) for key in chosen.keys() & Protocol.model_fields.keys()})
         names = tuple(dict.fromkeys(protocol.data))
         if not names or set(names) - study.data.keys():
@@ -195,7 +196,7 @@ def _arms(study: Study, name: str, variant: Variant, forced: Settings, folder: P
         if search and any(recipe.epsilon or not recipe.validation_fraction for recipe in recipes.values()):
             raise InputError("A search chooses on validation rows, so it needs validation_fraction and no epsilon.")
         others = [tuple(other for other in names if other != one) for one in names]
-        pairs = {
+        pairs: dict[str, list[tuple[tuple[str, ...], tuple[str, ...]]]] = {
             "in-domain": [((one,), ()) for one in names],
             "across": [((one,), rest) for one, rest in zip(names, others, strict=True)],
             "leave-one-out": [(rest, (one,)) for one, rest in zip(names, others, strict=True)],

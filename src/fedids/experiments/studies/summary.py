@@ -20,7 +20,7 @@ class Finished(NamedTuple):
 
 def flat(model: Metrics) -> Metrics:
     """A model's headline figures, under the names that a study's `metric` takes."""
-    figures = {name: value for name, value in model.items() if isinstance(value, float)}
+    figures: Metrics = {name: value for name, value in model.items() if isinstance(value, float)}
     figures |= {f"{part}_{name}": value for part in ("binary", "alerts") for name, value in model[part].items()}
     for part in ("without_twins", "on_federation"):
         figures |= {part: flat(model[part])} if part in model else {}
@@ -69,11 +69,15 @@ def _row(study: Study, item: Finished) -> Metrics:
         for run in runs
         if not item.arm.protocol.deals
     ]
+    models = estimates([{name: flat(model) for name, model in run["models"].items()} for run in runs])
+    if kind != "hybrid" and not any(recipe.hybrid_steps for recipe in item.arm.recipes.values()):
+        # It would only repeat the global model's figures.
+        del models["hybrid"]
     learning = estimates([{str(r["round"]): r["validation_accuracy"] for r in run["rounds"]} for run in runs])
     return {
         "label": item.arm.label,
         "cells": item.files,
-        "models": estimates([{name: flat(model) for name, model in run["models"].items()} for run in runs]),
+        "models": models,
         "classes": _mean([run["models"][kind]["classes"] for run in runs]),
         "sites": estimates(own),
         "costs": estimates([costs(run, study.target, study.links) for run in runs]),
