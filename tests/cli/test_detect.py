@@ -53,6 +53,13 @@ def test_a_shuffled_log_scores_like_the_ordered_one(tmp_path):
     np.testing.assert_array_equal(table(log, "--all")["score"], table(today(), "--all")["score"][order])
 
 
+def test_flows_without_host_context_are_told_of(tmp_path, caplog):
+    header, lines = header_and_lines()
+    (log := tmp_path / "conn.log").write_text("".join([header, *("-" + line[line.index("\t") :] for line in lines)]))
+    detect(log)
+    assert "no host context" in caplog.text
+
+
 def test_max_fpr_moves_the_threshold():
     assert table(today(), "--all", "--max-fpr", "0.2")["alert"].sum() > table(today(), "--all")["alert"].sum()
     with pytest.raises(InputError, match="too few to resolve"):

@@ -60,7 +60,7 @@ class Monitor:
         self.flagged = self.silenced = 0
         self.unsent: list[str] = []
         self.blocked: dict[str, float] | None = None
-        self.stopping = False
+        self.stopping, self.warned = False, -np.inf
 
     def read(self, data: Sequence[str]) -> None:
         """Score whole files, or standard input to its end."""
@@ -68,8 +68,7 @@ class Monitor:
         for flows, values in self._stdin() if data == ["-"] else read_values(data, self.judge.detector.fields):
             self._take(flows, values)
             self._save()
-        if warning := self.judge.drift.warning():
-            log.warning("%s", warning)
+        self._warn()
 
     def publish(self, most: int | None = None) -> int:
         """After `read`: send the alerts out, highest priority first. Gives the number of all alerts."""
@@ -90,7 +89,7 @@ class Monitor:
         self._begin(uuid.uuid4().hex if source == "-" else json.dumps([os.path.normpath(path), self.judge.site]))
         chunks = follow.piped(sys.stdin.fileno()) if source == "-" else follow.follow(path, self._restore(reader))
         self._warm_up()
-        position, latest, saved, warned = None, None, 0.0, -np.inf
+        position, latest, saved = None, None, 0.0
         for chunk in chunks:
             if (flows := _feed(reader, chunk)) is not None:
                 latest = flows
@@ -106,11 +105,15 @@ class Monitor:
             if self.judge.detector is not detector:
                 self._begin(self.name)
             if self.judge.drift.flows >= _DRIFT_FLOWS:
-                if now - warned > _WARNING_SECONDS and (warning := self.judge.drift.warning()):
-                    log.warning("%s", warning)
-                    warned = now
-                self.judge.drift.clear()
+                self._warn()
         self._checkpoint(reader, position)
+        self._warn()
+
+    def _warn(self) -> None:
+        if time.monotonic() - self.warned > _WARNING_SECONDS and (warning := self.judge.drift.warning()):
+            log.warning("%s", warning)
+            self.warned = time.monotonic()
+        self.judge.drift.clear()
 
     def _begin(self, name: str) -> None:
         if self.store:
