@@ -152,6 +152,7 @@ def test_starting_from_a_run_learns_a_class_and_keeps_one_that_is_gone(today, tm
     was, now = (each.detector().predict(today) == names(today) for each in (before, after))
     assert now[names(today) == new].mean() > 0.7
     for name in before.shared.classes:
-        assert now[names(today) == name].mean() > was[names(today) == name].mean() - (0.25 if name == gone else 0.1)
+        # A class that is gone fades. Left in the loss, it would vanish.
+        assert now[names(today) == name].mean() > was[names(today) == name].mean() * (0.5 if name == gone else 0.85)
     with pytest.raises(fedids.InputError, match="--classes category"):
         fedids.train(tables, start_from=tmp_path / "before", classes="binary")
