@@ -158,10 +158,13 @@ def evaluate(
     benign: str | None = None,
     classes: Depth | None = None,
     rules: str | Path | None = None,
+    evade: str | None = None,
 ) -> Metrics:
     """Score labelled flows. Without `classes`, labels are read at the depth that the run was trained on."""
+    from fedids.experiments.evasion import Evasion
     from fedids.experiments.scoring import score_flows
 
+    evasion = Evasion.parse(evade) if evade else None
     detector = runs.load_detector(Path(run), site)
     depth = classes or runs.read_metrics(Path(run)).get("depth", "category")
     each = data if isinstance(data, list | tuple) else [data]
@@ -172,7 +175,7 @@ def evaluate(
             raise InputError(f"{flows.source} has no labels to score against. Give --label or --rules, or use detect.")
         if unlabelled := len(flows) - sum(flows.class_counts().values()):
             log.warning("%s: %s flows have no label and are not scored.", flows.source, f"{unlabelled:,}")
-    return score_flows(detector, tables)
+    return score_flows(detector, tables, evasion)
 
 
 def study(

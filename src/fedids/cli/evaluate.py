@@ -16,12 +16,15 @@ def evaluate(
     benign: options.Benign = None,
     classes: Annotated[options.Depth | None, Option(help="How finely to read labels. Default: as in training.")] = None,
     rules: options.Rules = None,
+    evade: Annotated[
+        str | None, Option(metavar="METHOD:STRENGTH", help="Attack up to 50,000 flows first: fgsm, pgd or transfer.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Score a detector on labelled flows."""
     from fedids import api
 
-    figures = api.evaluate(run, data, site=site, label=label, benign=benign, classes=classes, rules=rules)
+    figures = api.evaluate(run, data, site=site, label=label, benign=benign, classes=classes, rules=rules, evade=evade)
     if as_json:
         print(json.dumps(figures, indent=1))
         return

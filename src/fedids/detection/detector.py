@@ -70,6 +70,9 @@ class Scorer(NamedTuple):
         own = opinion(self.own[0]) if len(self.own) == 1 else jax.lax.map(opinion, self.own).mean(axis=0)
         return blend(shared, own, self.mix)
 
+    def given_out(self, probabilities: jax.Array) -> jax.Array:
+        return probabilities if self.rounding is None else jnp.round(probabilities * self.rounding) / self.rounding
+
 
 class Detector(Stored):
     recipe: Recipe
@@ -163,8 +166,7 @@ def _score(network: Network, scorer: Scorer, blocks: jax.Array, count: jax.Array
         votes = probabilities if scorer.offsets is None else probabilities * jnp.exp(scorer.offsets)
         if scorer.kin is not None:
             votes *= jnp.asarray(scorer.kin)[(votes @ scorer.kin).argmax(axis=1)]
-        if scorer.rounding is not None:
-            probabilities = jnp.round(probabilities * scorer.rounding) / scorer.rounding
+        probabilities = scorer.given_out(probabilities)
         return probabilities, margins(probabilities), votes.argmax(axis=1).astype(jnp.int16)
 
     def step(i: jax.Array, results: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:

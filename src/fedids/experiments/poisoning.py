@@ -42,7 +42,7 @@ class Poison:
         rows = np.concatenate(holding.parts)
         classes = tuple(dict.fromkeys((*flows.classes, BENIGN)))
         values, labels = np.array(flows.values[rows]), flows.labels[rows]
-        relabelled = np.arange(len(holding.train))
+        relabelled = np.arange(len(holding.train) + len(holding.validation))
         if self.kind == "backdoor":
             relabelled = relabelled[labels[relabelled] != classes.index(BENIGN)][::2]
             values[relabelled] = triggered(values[relabelled], flows.fields, flows.fields)

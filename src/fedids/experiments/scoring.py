@@ -9,6 +9,7 @@ import numpy as np
 from fedids.detection.detector import Detector
 from fedids.detection.metrics import Metrics, detected, headline, metrics, ratio
 from fedids.detection.tally import add_tallies, empty_tally, tally
+from fedids.experiments.evasion import Evasion
 from fedids.fields import ATTACK, Field
 from fedids.flows.table import Flows
 from fedids.packing import Arrays
@@ -16,6 +17,7 @@ from fedids.site.holding import Holding
 from fedids.site.rows import Rows
 
 _BLOCK = 1 << 18
+_EVADING_ROWS = 50_000
 # Every site's detector is scored on the federation's test rows, or on a sample that keeps the whole within this.
 _CROSS_ROWS = 4_000_000
 
@@ -26,10 +28,14 @@ def all_classes(detector: Detector, tables: Iterable[Flows]) -> tuple[str, ...]:
     return tuple(dict.fromkeys((*detector.classes, *others)))
 
 
-def score_flows(detector: Detector, tables: Sequence[Flows]) -> Metrics:
+def score_flows(detector: Detector, tables: Sequence[Flows], evasion: Evasion | None = None) -> Metrics:
     classes = all_classes(detector, tables)
     each = (Rows.of(flows, np.arange(len(flows)), detector.fields, classes) for flows in tables)
-    return metrics(add_tallies(tally_rows(detector, rows, len(classes))[0] for rows in each), classes)
+    if evasion is None:
+        return metrics(add_tallies(tally_rows(detector, rows, len(classes))[0] for rows in each), classes)
+    values, labels = map(np.concatenate, zip(*(rows.sample(_EVADING_ROWS) for rows in each), strict=True))
+    scores = evasion.score(detector, values, labels)
+    return metrics(tally(scores, labels, detector.calibration.threshold, len(classes)), classes)
 
 
 def tally_rows(detector: Detector, rows: Rows, classes: int, twins: np.ndarray | None = None) -> tuple[Arrays, Arrays]:
