@@ -152,7 +152,7 @@ def _sites(metrics: Metrics, models: Metrics) -> Parts:
         if "site_macro_f1" in model
     )
     yield from tabled("fairness", "Macro-F1 over the sites (%)", fairness, "Spread is the standard deviation.")
-    unseen = (
+    unseen: Iterator[dict] = (
         {"Site": name, "Never saw": listed(site["unseen"], 3)}
         | {shown: percent(site["models"].get(kind, {}).get("unseen_detected")) for kind, shown in kinds.items()}
         for name, site in sites.items()

@@ -220,7 +220,11 @@ def _costs(name: str, arms: list[Metrics], target: float) -> Parts:
     )
     yield from tabled(f"{name}-costs", f"Costs, to a binary validation accuracy of {100 * target:g}%", rows, note)
     rows = (
-        {"Variant": label, "Sites": _mean(cost, "sites", ",.0f"), "MB a round": _mean(cost, "megabytes_a_round")}
+        {
+            "Variant": label,
+            "Sites": _mean(cost, "sites", ",.0f"),
+            "MB a round": _mean(cost, "megabytes_a_round", ",.2f"),
+        }
         | {"Simulated round (s)": _mean(cost, "seconds_a_round", ".2f")}
         | {
             f"{kind.capitalize()} {link} Mbps (s)": _mean(cost[f"{kind}_link"], link, ".2f")
