@@ -134,7 +134,7 @@ def _worst_first(metrics: Metrics) -> dict[str, Metrics]:
 
 def _sites(metrics: Metrics, models: Metrics) -> Parts:
     sites, kinds = _worst_first(metrics), {kind: KINDS.get(kind, kind) for kind in metrics["models"]}
-    rows = (
+    rows: Iterator[dict] = (
         {"Site": name, "Training flows": count(site.get("rows", {}).get("train"))}
         | {"Rounds counted": count(site.get("rounds_counted")), "Screened": count(site.get("rounds_screened") or None)}
         | {"Weight": percent(site.get("weight")), "Influence": percent(site.get("influence"))}
@@ -152,7 +152,7 @@ def _sites(metrics: Metrics, models: Metrics) -> Parts:
         if "site_macro_f1" in model
     )
     yield from tabled("fairness", "Macro-F1 over the sites (%)", fairness, "Spread is the standard deviation.")
-    unseen: Iterator[dict] = (
+    unseen = (
         {"Site": name, "Never saw": listed(site["unseen"], 3)}
         | {shown: percent(site["models"].get(kind, {}).get("unseen_detected")) for kind, shown in kinds.items()}
         for name, site in sites.items()
