@@ -28,7 +28,12 @@ QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
 }
-OFFLINE = ["unshare", "-n" if os.geteuid() == 0 else "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+OFFLINE = [
+    *("unshare", "-n" if os.geteuid() == 0 else "-rn"),
+    # Its own process numbers too, so that no Ray worker outlives the run and slows the next contender.
+    *("--pid", "--kill-child", "--mount-proc"),
+    *("sh", "-c", 'ip link set lo up && exec "$@"', "sh"),
+]
 
 
 def measure(name, *sizes):

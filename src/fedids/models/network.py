@@ -22,7 +22,7 @@ class Network:
     def __init__(self, factory: Factory, recipe: Recipe, inputs: int, outputs: int):
         self._build: Callable[[int], Any] = lambda seed: factory(inputs, outputs, recipe, np.random.default_rng(seed))
         self.reconstructs = not recipe.needs_labels
-        model = self._build(0)
+        model: Any = self._build(0)
         arrays, self._fixed = eqx.partition(model, eqx.is_inexact_array)
         leaves, self._tree = jax.tree.flatten(arrays)
 
