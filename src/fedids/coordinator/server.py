@@ -15,7 +15,7 @@ Moments = tuple[np.ndarray, ...]
 
 def server_step(recipe: Recipe, update: np.ndarray, moments: Moments) -> tuple[np.ndarray, Moments]:
     """The change to make to the weights, and the optimiser's new state. An empty state is a fresh one."""
-    if recipe.server == "sgd" and not recipe.server_momentum:
+    if recipe.server in ("sgd", "nesterov") and not recipe.server_momentum:
         return update * np.float32(recipe.server_rate), ()
     step, moments = _step(recipe.server, recipe.server_momentum, update, moments)
     return np.asarray(step) * np.float32(recipe.server_rate), tuple(map(np.asarray, moments))
@@ -24,6 +24,7 @@ def server_step(recipe: Recipe, update: np.ndarray, moments: Moments) -> tuple[n
 @partial(compiled, static_argnums=(0, 1))
 def _step(kind: str, momentum: float, update: jax.Array, moments: Moments) -> tuple[Any, list[jax.Array]]:
     optimiser = {
+        "nesterov": optax.trace(momentum, nesterov=True),
         "sgd": optax.trace(momentum),
         "adam": optax.scale_by_adam(momentum, 0.99, eps=1e-3),
         "yogi": optax.scale_by_yogi(momentum, 0.99, eps=1e-3, initial_accumulator_value=0),

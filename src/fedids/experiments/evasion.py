@@ -64,7 +64,7 @@ def _push(network: Network, steps: int, scorer: Scorer, x: jax.Array, attack: ja
 
 def _surrogate(bare: Detector, inputs: np.ndarray) -> Detector:
     """A model that an attacker can train from nothing but the detector's verdicts."""
-    recipe, rng = Recipe(optimiser="adam", step_clip=0), np.random.default_rng(0)
+    recipe, rng = Recipe(optimiser="adam", step_clip=0, output_rate=1), np.random.default_rng(0)
     copy = Detector(recipe=recipe, fields=(), classes=("no", "yes"), families={}, encoder=bare.encoder, weights=inputs)
     # Jittered queries show where the boundary runs between the real rows.
     queries = np.concatenate([inputs + spread * inputs.std(axis=0) * rng.normal(size=inputs.shape) for spread in (0, 1)])

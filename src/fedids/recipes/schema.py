@@ -54,7 +54,8 @@ class Recipe(BaseModel):
 
     # Training at a site
     optimiser: Literal["sgd", "adam"] = _setting("sgd", "The sites' optimiser. It starts afresh each round.")
-    rate: float = _setting(0.15, "The sites' learning rate.", gt=0)
+    rate: float = _setting(0.3, "The sites' learning rate.", gt=0)
+    output_rate: float = _setting(0.2, "Share of that rate for the last layer, where sites' class mixes pull hardest.", gt=0)
     schedule: Literal["cosine", "inverse", "constant"] = _setting(
         "cosine", "How the rate falls over the rounds. `inverse` halves it by the last."
     )
@@ -62,21 +63,21 @@ class Recipe(BaseModel):
     weight_decay: float = _setting(0, "L2 penalty.", ge=0)
     step_clip: float = _setting(3, "Shorten a step's direction to this length, so that none can diverge. 0: off.", ge=0)
     batch: int = _setting(128, "Rows in a step.", ge=2, le=65536)
-    steps: int = _setting(60, "Steps in a round; more on large data, up to `max_steps`.", ge=1, le=100_000)
-    max_steps: int = _setting(600, "Most steps in a round on large data.", ge=1, le=100_000)
+    steps: int = _setting(40, "Steps in a round; more on large data, up to `max_steps`.", ge=1, le=100_000)
+    max_steps: int = _setting(400, "Most steps in a round on large data.", ge=1, le=100_000)
     epochs: int = _setting(0, "Passes over a site's rows in a round, in place of `steps`. 0: use steps.", ge=0, le=1000)
     min_epochs: int = _setting(0, "Each site draws its epochs between this and `epochs`. 0: all run `epochs`.", ge=0)
     patience: int = _setting(0, "End a site's round after this many epochs without a lower validation loss.", ge=0)
 
     # Rounds
-    rounds: int = _setting(100, "Rounds to run.", ge=1, le=100_000)
+    rounds: int = _setting(150, "Rounds to run.", ge=1, le=100_000)
     round_patience: int = _setting(0, "End the run after this many rounds without a lower validation loss.", ge=0)
     algorithm: Literal["scaffold", "fedavg", "fedprox", "fednova"] = _setting("scaffold", "How drift is handled.")
     mu: float = _setting(0.001, "Strength of FedProx's pull toward the global model.", ge=0)
     site_fraction: float = _setting(1, "Share of the sites that train in a round.", gt=0, le=1)
     weighting: Literal["rows", "equal", "dswa"] = _setting("rows", "How much a site's update counts.")
     max_weight: int = _setting(1_000_000, "No site counts for more rows than this.", ge=1)
-    server: Literal["sgd", "adam", "yogi"] = _setting("sgd", "The coordinator's optimiser. `adam` is A-FedOpt.")
+    server: Literal["nesterov", "sgd", "adam", "yogi"] = _setting("nesterov", "The coordinator's optimiser. `adam` is A-FedOpt.")
     server_rate: float = _setting(1, "Its learning rate. About 0.01 suits `adam` and `yogi`.", gt=0)
     server_momentum: float = _setting(0.7, "Its momentum.", ge=0, lt=1)
     rollback: float = _setting(0.3, "Undo a round that loses this much binary validation accuracy.", gt=0, le=1)

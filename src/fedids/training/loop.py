@@ -58,11 +58,13 @@ class Learner:
     weight_decay: float = 0
     row_clip: float = 0
     step_clip: float = 0
+    output_rate: float = 1
 
     @classmethod
     def of(cls, recipe: Recipe, network: Network) -> "Learner":
         objective = Objective(network, recipe.focal, recipe.adversarial)
-        return cls(objective, recipe.optimiser, recipe.momentum, recipe.weight_decay, recipe.row_clip, recipe.step_clip)
+        settings = ("optimiser", "momentum", "weight_decay", "row_clip", "step_clip", "output_rate")
+        return cls(objective, **{name: getattr(recipe, name) for name in settings})
 
     def train(self, progress: Progress, guide: Guide, chunks: Iterable[Chunk]) -> Progress:
         weights, state = progress
@@ -116,6 +118,8 @@ def _run(learner: Learner, weights: jax.Array, state: jax.Array, guide: Guide, c
         if anchor is not None:
             gradient = optax.tree.add_scale(gradient, guide.mu, optax.tree.sub(parameters, anchor))
         direction, state = optimiser.update(gradient, state)
+        if learner.output_rate != 1:
+            direction = direction[:-2] + optax.tree.scale(learner.output_rate, direction[-2:])
         if correction is not None:
             direction = optax.tree.add(direction, correction)
         rate = guide.rate
