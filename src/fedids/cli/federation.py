@@ -18,7 +18,7 @@ Requests = Annotated[list[Path] | None, Option("--request", metavar="FILE", help
 
 
 # The hidden argument lets `--site a b c` mean three sites.
-MoreSites = Annotated[list[str] | None, Argument(metavar="[NAME...]", hidden=True)]
+MoreSites = Annotated[list[str] | None, Argument(metavar="NAME", hidden=True)]
 
 
 @app.command()
