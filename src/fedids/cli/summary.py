@@ -63,7 +63,7 @@ def _print_notes(metrics: Mapping[str, Any]) -> None:
     if privacy := metrics["privacy"]:
         notes.append(f"Privacy per record: epsilon {privacy['epsilon']:.2f} at delta {privacy['delta']:g}.")
     if metrics["suspects"]:
-        notes.append(f"Suspect sites, left out of most rounds: {', '.join(metrics['suspects'])}.")
+        notes.append(f"Suspect sites, whose replies kept standing out: {', '.join(metrics['suspects'])}.")
     if metrics.get("share_of_rows_seen", 1) < 0.99:
         notes.append(f"Training used about {metrics['share_of_rows_seen']:.0%} of the training rows.")
     log.info("\n%s", "\n".join([*metrics["notes"], *notes]))

@@ -1,5 +1,6 @@
 """Defences against poisoned updates: leaving replies out, shortening them, and combining them by rank."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -7,10 +8,10 @@ import numpy as np
 from fedids.coordinator.sums import Total
 from fedids.recipes.schema import Recipe
 
-SCREENED = "its update stands out from the others"
+SCREENED = "its reply stands out from the others"
 
 
-def defend(total: Total, recipe: Recipe, rng: np.random.Generator) -> Total:
+def defend(total: Total, recipe: Recipe, rng: np.random.Generator, suspects: Collection[str] = ()) -> Total:
     """The total that the round should use. A screened site is not counted, so its state stays in step."""
     sites = [site for site, sums in total.singles.items() if sums["weight"] > 0]
     if len(sites) < 3:
@@ -20,7 +21,13 @@ def defend(total: Total, recipe: Recipe, rng: np.random.Generator) -> Total:
     size = len(total.sums["update"])
     rows = np.stack([np.append(total.singles[s]["update"], total.singles[s]["statistics"]) for s in sites])
     rows /= weights[:, None]
-    kept = _SCREENS[recipe.screen](rows[:, :size], int(recipe.hostile * len(sites)), rng)
+    hostile = int(recipe.hostile * len(sites))
+    kept = _SCREENS[recipe.screen](rows[:, :size], hostile, rng)
+    if recipe.screen == "outliers" and "chosen" in total.sums:
+        kept &= _labels_agree(np.stack([total.singles[site]["chosen"][0] for site in sites]), hostile)
+    # Once let back in, a suspect pulls the model its way and stops standing out, so it stays out.
+    if recipe.screen == "outliers" and (trusted := kept & ~np.isin(sites, list(suspects))).any():
+        kept = trusted
     out = {site for site, keep in zip(sites, kept, strict=True) if not keep}
     reason = "it was not drawn" if recipe.screen == "subset" else SCREENED
     result = Total({name: np.zeros_like(array) for name, array in total.sums.items()})
@@ -56,6 +63,19 @@ def _krum(updates: np.ndarray, hostile: int, rng: np.random.Generator) -> np.nda
 def _outliers(updates: np.ndarray, hostile: int, rng: np.random.Generator) -> np.ndarray:
     distances = np.linalg.norm(updates - np.median(updates, axis=0), axis=1)
     return (distances <= 3 * np.median(distances)) | (distances.argsort().argsort() < len(updates) - hostile)
+
+
+def _labels_agree(benign: np.ndarray, hostile: int) -> np.ndarray:
+    """Poisoned labels give an ordinary update, but the model calls far more of that site's "benign" flows attacks.
+
+    `benign` counts, for each site, the classes chosen for its benign validation rows.
+    """
+    rows, alarms = benign.sum(axis=1), benign[:, 1:].sum(axis=1)
+    if (rows > 0).sum() < 3:
+        return np.ones(len(rows), bool)
+    allowed = rows * (2 * np.median(alarms[rows > 0] / rows[rows > 0]) + 0.02)
+    excess = (alarms - allowed) / np.sqrt(allowed + 1)
+    return (excess <= 3) | (excess.argsort().argsort() < len(rows) - hostile)
 
 
 _SCREENS = {

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -109,7 +109,8 @@ class Coordinator:
         """The summed tally of a model. Under differential privacy it holds only noised verdicts on validation rows."""
         private, classes = bool(state.plan.recipe.epsilon), len(state.plan.classes)
         task = Evaluate(plan=state.plan, encoder=state.encoder, weights=weights, part=part, calibration=calibration)
-        return self._total(task, Expected(empty_check(classes, private) | _tally_template(state))).sums
+        # A site that calls attacks benign could lift the alert threshold above them.
+        return self._total(task, Expected(empty_check(classes, private) | _tally_template(state)), state.suspects).sums
 
     def personalise(self, state: State, shared: Detector) -> Total:
         """Each site builds its hybrid. The sum is of their tallies on their own test rows."""
@@ -122,10 +123,10 @@ class Coordinator:
         )
         return self._total(task, Expected(_tally_template(state)))
 
-    def _total(self, task: Summed, expected: Expected) -> Total:
+    def _total(self, task: Summed, expected: Expected, without: Collection[str] = ()) -> Total:
         """A masked sum fails as a whole when too many sites drop out, and these tasks cannot wait for a next round."""
         for _ in range(_PATIENCE):
-            total = self.summer.total(dict.fromkeys(self.transport.sites(), task), expected)
+            total = self.summer.total({site: task for site in self.transport.sites() if site not in without}, expected)
             self._report(total, task.kind.capitalize())
             if total.counted:
                 break
@@ -142,7 +143,7 @@ class Coordinator:
             return buffer.harvest(tasks, expected)
         total = self.summer.total(tasks, expected)
         if recipe.needs_single_replies:
-            total = defend(total, recipe, rng)
+            total = defend(total, recipe, rng, state.suspects)
         counted = dict.fromkeys(total.counted, task.round)
         return rounds.Harvest(total, task, counted, rounds.variate_change(task, total.sums))
 

@@ -65,6 +65,13 @@ class State(Stored):
         return self.standings.get(site) or Standing()
 
     @property
+    def suspects(self) -> list[str]:
+        """The sites that were screened out again and again, in over a fifth of their rounds."""
+        return sorted(
+            site for site, standing in self.standings.items() if standing.screened > max(4, standing.rounds / 4)
+        )
+
+    @property
     def finished(self) -> bool:
         recipe = self.plan.recipe
         if self.round >= recipe.rounds or not recipe.round_patience:

@@ -33,7 +33,7 @@ def run_metrics(state: State, shared: Detector) -> Metrics:
         "features": [field.name for field in plan.fields],
         "models": {},
         "sites": sites,
-        "suspects": [name for name, standing in state.standings.items() if 2 * standing.screened > rounds],
+        "suspects": state.suspects,
         "privacy": privacy,
         "notes": notes,
         "rounds": [record.model_dump() for record in state.history],

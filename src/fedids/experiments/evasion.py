@@ -67,7 +67,9 @@ def _surrogate(bare: Detector, inputs: np.ndarray) -> Detector:
     recipe, rng = Recipe(optimiser="adam", step_clip=0, output_rate=1), np.random.default_rng(0)
     copy = Detector(recipe=recipe, fields=(), classes=("no", "yes"), families={}, encoder=bare.encoder, weights=inputs)
     # Jittered queries show where the boundary runs between the real rows.
-    queries = np.concatenate([inputs + spread * inputs.std(axis=0) * rng.normal(size=inputs.shape) for spread in (0, 1)])
+    queries = np.concatenate(
+        [inputs + spread * inputs.std(axis=0) * rng.normal(size=inputs.shape) for spread in (0, 1)]
+    )
     queries = queries.astype(np.float32)
     rows = Rows.in_memory(queries, (bare.score(queries).margins > 0).astype(np.int16))
     guide, chunks = Guide(Encoder(**bare.encoder), np.float32(0.001)), rows.chunks(_SURROGATE_STEPS, recipe.batch, rng)

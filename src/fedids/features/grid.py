@@ -15,7 +15,7 @@ FINE, COARSE = 64, 2
 
 
 def signed_log(values: Any, xp: Any = np) -> Any:
-    return xp.sign(values) * xp.log1p(xp.minimum(xp.abs(values), 1e30) / _UNIT)
+    return xp.sign(values) * xp.log(1 + xp.minimum(xp.abs(values), 1e30) * (1 / _UNIT))
 
 
 def signed_exp(logs: np.ndarray) -> np.ndarray:

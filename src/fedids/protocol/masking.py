@@ -18,8 +18,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from pydantic import ConfigDict, Discriminator, Field
 
-from fedids.packing import Array
-from fedids.packing import to_tensors
+from fedids.packing import Array, to_tensors
 from fedids.protocol.messages import Message, Summed
 from fedids.recipes.schema import Recipe
 

@@ -55,7 +55,9 @@ class Recipe(BaseModel):
     # Training at a site
     optimiser: Literal["sgd", "adam"] = _setting("sgd", "The sites' optimiser. It starts afresh each round.")
     rate: float = _setting(0.3, "The sites' learning rate.", gt=0)
-    output_rate: float = _setting(0.2, "Share of that rate for the last layer, where sites' class mixes pull hardest.", gt=0)
+    output_rate: float = _setting(
+        0.2, "Share of that rate for the last layer, where sites' class mixes pull hardest.", gt=0
+    )
     schedule: Literal["cosine", "inverse", "constant"] = _setting(
         "cosine", "How the rate falls over the rounds. `inverse` halves it by the last."
     )
@@ -77,7 +79,9 @@ class Recipe(BaseModel):
     site_fraction: float = _setting(1, "Share of the sites that train in a round.", gt=0, le=1)
     weighting: Literal["rows", "equal", "dswa"] = _setting("rows", "How much a site's update counts.")
     max_weight: int = _setting(1_000_000, "No site counts for more rows than this.", ge=1)
-    server: Literal["nesterov", "sgd", "adam", "yogi"] = _setting("nesterov", "The coordinator's optimiser. `adam` is A-FedOpt.")
+    server: Literal["nesterov", "sgd", "adam", "yogi"] = _setting(
+        "nesterov", "The coordinator's optimiser. `adam` is A-FedOpt."
+    )
     server_rate: float = _setting(1, "Its learning rate. About 0.01 suits `adam` and `yogi`.", gt=0)
     server_momentum: float = _setting(0.7, "Its momentum.", ge=0, lt=1)
     rollback: float = _setting(0.3, "Undo a round that loses this much binary validation accuracy.", gt=0, le=1)

@@ -1,6 +1,5 @@
 """A site's own detector: the global model, a fine-tuned copy, the blend of the two, and its own threshold."""
 
-
 import numpy as np
 
 from fedids.detection.calibration import calibrate, histogram
