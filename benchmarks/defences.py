@@ -1,4 +1,4 @@
-"""What each protection costs and buys on UNSW-NB15: 10 sites, Dirichlet 0.5, three seeds, the global model on test rows.
+"""What each protection costs and buys on UNSW-NB15: 10 sites, Dirichlet 0.5, three seeds, test rows.
 
 Arguments: the variants to run beside the default recipe, or none for all.
 """

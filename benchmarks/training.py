@@ -2,7 +2,7 @@
 
 All train the 72-128-64-10 network (batch normalisation, dropout 0.3) by FedAvg on the same synthetic rows: one epoch
 of SGD a round, batches of 32, every site in every round, no validation. Each file in peers/ says how it is set up.
-The `default` recipe does other work, and is shown for scale: 12 inputs a column, 60 steps of 128 rows at each site.
+The `default` recipe does other work, and is shown for scale: 12 inputs a column, 40 steps of 128 rows at each site.
 """
 
 import argparse

@@ -81,5 +81,5 @@ def check_format(version: int, path: Path) -> None:
 def _checksum(tensors: dict[str, np.ndarray]) -> np.ndarray:
     crc = 0
     for key in sorted(tensors):
-        crc = zlib.crc32(tensors[key].reshape(-1).view(np.uint8), crc)
+        crc = zlib.crc32(tensors[key].reshape(-1).view(np.uint8).data, crc)
     return np.asarray(crc, np.uint32)

@@ -12,7 +12,7 @@ import numpy as np
 # A call then runs on the thread that makes it, so sites on different threads run side by side.
 jax.config.update("jax_cpu_enable_async_dispatch", False)
 
-if not jax.config.jax_compilation_cache_dir:
+if not jax.config.values["jax_compilation_cache_dir"]:
     _cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "fedids"
     jax.config.update("jax_compilation_cache_dir", str(_cache))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
@@ -29,7 +29,7 @@ def buffer(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """An uncleared array, aligned so that a compiled function can use it without a copy."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
+    start = -raw.__array_interface__["data"][0] % 64
     return raw[start : start + size].view(dtype).reshape(shape)
 
 

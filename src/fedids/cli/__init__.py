@@ -17,11 +17,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (demo.demo, inspect.inspect, train.train, evaluate.evaluate, explain.explain, adapt.adapt):
+for command in (
+    *(demo.demo, inspect.inspect, train.train, evaluate.evaluate, detect.detect, explain.explain, adapt.adapt),
+    *(dashboard.dashboard, dashboard.report, study.study),
+):
     app.command()(command)
-for command in (detect.detect, dashboard.dashboard, dashboard.report):
-    app.command()(command)
-app.command()(study.study)
 app.add_typer(federation.app, name="federation")
 
 

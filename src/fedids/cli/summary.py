@@ -15,8 +15,11 @@ _MOST_SITES = 20
 def print_models(title: str, models: Mapping[str, Any]) -> None:
     header = "Model", "Accuracy", "Macro-F1", "Binary\naccuracy", "Recall", "FPR", "Alert\nrecall", "Alert\nFPR"
     rows = [
-        [_NAMES.get(name, name), *map(percent, (m["accuracy"], m["macro_f1"], binary["accuracy"], binary["recall"]))]
-        + [percent(binary["fpr"], 2), percent(m["alerts"]["recall"]), percent(m["alerts"]["fpr"], 2)]
+        [
+            _NAMES.get(name, name),
+            *map(percent, (m["accuracy"], m["macro_f1"], binary["accuracy"], binary["recall"])),
+            *(percent(binary["fpr"], 2), percent(m["alerts"]["recall"]), percent(m["alerts"]["fpr"], 2)),
+        ]
         for name, m in models.items()
         for binary in [m["binary"]]
     ]

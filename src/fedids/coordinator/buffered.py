@@ -7,6 +7,7 @@ import numpy as np
 
 from fedids.coordinator.rounds import Harvest, variate_change
 from fedids.coordinator.sums import Total, add_replies
+from fedids.packing import Arrays
 from fedids.protocol.checks import Expected
 from fedids.protocol.messages import Train
 from fedids.protocol.transport import Transport
@@ -26,7 +27,8 @@ class Buffer:
             self.transport.send(site, tasks[site])
             self.busy[site] = tasks[site]
         current = next(iter(tasks.values()))
-        total, answered, change = Total.empty(expected), {}, None
+        total, change = Total.empty(expected), None
+        answered: dict[str, tuple[Train, Arrays]] = {}
         while self.busy and len(answered) < self.size:
             site = self.transport.first(self.busy)
             task, one = self.busy.pop(site), add_replies([(site, self.transport.receive(site))], expected, False)

@@ -21,7 +21,7 @@ from fedids.detection.thresholds import class_offsets, resolves
 from fedids.errors import InputError
 from fedids.packing import Arrays
 from fedids.protocol.checks import Expected
-from fedids.protocol.messages import Evaluate, Personalise, Summed, SumVariates
+from fedids.protocol.messages import Evaluate, Part, Personalise, Summed, SumVariates
 from fedids.protocol.transport import Transport
 from fedids.recipes.schema import Recipe
 
@@ -105,7 +105,7 @@ class Coordinator:
             calibration = calibration.replace(offsets=class_offsets(sums["versus"]))
         return state.plan.detector(state.encoder, state.weights, calibration).replace(notes=tuple(notes))
 
-    def evaluate(self, state: State, weights: np.ndarray, part: str, calibration: Calibration) -> Arrays:
+    def evaluate(self, state: State, weights: np.ndarray, part: Part, calibration: Calibration) -> Arrays:
         """The summed tally of a model. Under differential privacy it holds only noised verdicts on validation rows."""
         private, classes = bool(state.plan.recipe.epsilon), len(state.plan.classes)
         task = Evaluate(plan=state.plan, encoder=state.encoder, weights=weights, part=part, calibration=calibration)
@@ -153,11 +153,12 @@ class Coordinator:
         if state.variate is None or tuple(members) == state.members:
             return state
         buffer.drain()
+        size = len(state.variate)
         if state.plan.recipe.aggregation != "plain":
             # The old mean less the new would be the variate of the site that left, so hidden sites start afresh.
             state = rounds.without_site_state(state)
-        task = SumVariates(plan=state.plan, encoder=state.encoder, size=len(state.variate), counted=0)
-        template = {"weight": np.zeros((), np.float32), "variate": np.zeros_like(state.variate)}
+        task = SumVariates(plan=state.plan, encoder=state.encoder, size=size, counted=0)
+        template = {"weight": np.zeros((), np.float32), "variate": np.zeros(size, np.float32)}
         tasks = {site: task.replace(counted=state.standing(site).counted) for site in members}
         total = self.summer.total(tasks, Expected(template, state.plan.recipe.max_weight))
         if (weight := total.sums["weight"]) <= 0:

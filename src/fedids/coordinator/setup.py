@@ -1,6 +1,7 @@
 """Before the first round: agree the plan, and fit the encoder from summed statistics."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -61,12 +62,12 @@ def first_state(plan: Plan, total: SumOverSites, sites: int, earlier: Detector |
         before, counts = counts, ask("counts", encoder)
         notes = (_outlier_note(plan.classes, before, counts),)
     class_counts = counts["classes"].clip(0)
-    if earlier and recipe.needs_labels and not recipe.epsilon:
+    inherited = earlier.classes if earlier and recipe.needs_labels and not recipe.epsilon else ()
+    if lacking := [i for i in range(len(inherited)) if not class_counts[i]]:
         # Trained against and never for, such a class would be unlearnt. A count of -1 takes it out of the loss.
-        if lacking := [i for i in range(len(earlier.classes)) if not class_counts[i]]:
-            class_counts[lacking] = -1
-            names = ", ".join(earlier.classes[i] for i in lacking)
-            notes += (f"No site holds {names} now. The model keeps them from the earlier run, but they may fade.",)
+        class_counts[lacking] = -1
+        names = ", ".join(inherited[i] for i in lacking)
+        notes += (f"No site holds {names} now. The model keeps them from the earlier run, but they may fade.",)
     if earlier and recipe.epsilon:
         notes += ("Epsilon covers this run alone, and not what the earlier run learnt.",)
     network = network_for(recipe, encoder.width, len(plan.classes))
@@ -115,10 +116,9 @@ def _outlier_note(classes: Sequence[str], before: Arrays, after: Arrays) -> str:
 
 def _grown(earlier: Detector, network: Network) -> np.ndarray:
     """The earlier weights, with zeros in the output units of new classes."""
-    old, new = (
-        sum(net.split(vector), [])
-        for net, vector in ((earlier.network, earlier.weights), (network, np.zeros(network.size, np.float32)))
-    )
-    for source, target in zip(old, new, strict=True):
-        target[tuple(map(slice, source.shape))] = source
-    return np.concatenate([array.ravel() for array in new])
+    weights = np.zeros(network.size, np.float32)
+    for source, view in zip(
+        chain(*earlier.network.split(earlier.weights)), chain(*network.split(weights)), strict=True
+    ):
+        view[tuple(map(slice, source.shape))] = source
+    return weights

@@ -98,7 +98,10 @@ class Detector(Stored):
 
     @property
     def scorer(self) -> Scorer:
-        family = np.array([self.families.get(name, name) for name in self.classes])
+        kin = None
+        if self.recipe.decoding == "family":
+            family = np.array([self.families.get(name, name) for name in self.classes])
+            kin = (family[:, None] == family).astype(np.float32)
         return Scorer(
             Encoder(**self.encoder),
             self.weights,
@@ -106,7 +109,7 @@ class Detector(Stored):
             self.own,
             self.mix,
             self.calibration.offsets,
-            (family[:, None] == family).astype(np.float32) if self.recipe.decoding == "family" else None,
+            kin,
             np.float32(10**self.recipe.score_digits) if self.recipe.score_digits else None,
         )
 

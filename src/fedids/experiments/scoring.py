@@ -92,7 +92,8 @@ class Exam:
 
     def sit(self, detectors: Mapping[str, Detector]) -> tuple[Metrics, dict[str, Metrics]]:
         """One kind of model, as each site has it: its figures over all sites' own test rows, and those of each site."""
-        count, sites = len(self.classes), {}
+        count = len(self.classes)
+        sites: dict[str, Metrics] = {}
         whole, fresh, across = empty_tally(count), empty_tally(count), empty_tally(count)
         previous = None
         for name, detector in detectors.items():

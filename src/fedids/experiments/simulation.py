@@ -107,7 +107,7 @@ class Simulation:
                 holding.flows.labels[holding.train],
                 holding.flows.values[some],
             ):
-                digest.update(part)
+                digest.update(bytes(part))
         return digest.hexdigest()
 
 

@@ -35,7 +35,7 @@ class Profile(NamedTuple):
             usual[i] = np.nan if row[-1] >= counts.sum() else typical
         return cls(usual, edges, shares / shares.sum(axis=1, keepdims=True).clip(1))
 
-    def count(self, values: np.ndarray) -> np.ndarray:
+    def tally(self, values: np.ndarray) -> np.ndarray:
         """How many of these flows fall in each band of `shares`."""
         bands = [
             np.where(np.isnan(column), _EDGES + 1, np.searchsorted(edges, column))

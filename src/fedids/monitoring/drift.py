@@ -35,7 +35,7 @@ class Drift:
             self.without_context += int(np.isnan(sample[:, self.hosts]).all(axis=1).sum())
         if self.profile:
             # An attack is no drift: it has its alerts.
-            self.counts += step * self.profile.count(sample[~alerts[::step]])
+            self.counts += step * self.profile.tally(sample[~alerts[::step]])
 
     def warning(self) -> str | None:
         if 2 * self.without_context > self.sampled:

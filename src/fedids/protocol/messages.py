@@ -8,6 +8,7 @@ from fedids.packing import Array, Arrays, Record
 from fedids.recipes.schema import Recipe
 
 PROTOCOL = 1
+Part = Literal["validation", "test"]
 
 
 class Message(Record):
@@ -80,7 +81,7 @@ class SumVariates(Planned):
 class Evaluate(Planned):
     kind: Literal["evaluate"] = "evaluate"
     weights: Array
-    part: Literal["validation", "test"]
+    part: Part
     calibration: Calibration
 
 

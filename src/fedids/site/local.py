@@ -95,7 +95,7 @@ class LocalRound:
     def _protect(self, update: np.ndarray) -> np.ndarray:
         recipe = self.task.plan.recipe
         if recipe.update_clip:
-            update *= np.float32(recipe.update_clip / max(np.linalg.norm(update), recipe.update_clip))
+            update *= recipe.update_clip / max(float(np.linalg.norm(update)), recipe.update_clip)
         if recipe.update_noise:
             update += noise.gaussian(update.shape, recipe.update_noise * recipe.update_clip)
         return self.tamper(update, self.rng) if self.tamper else update

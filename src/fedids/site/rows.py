@@ -62,12 +62,13 @@ class Rows:
     def chunks(self, steps: int, batch: int, rng: np.random.Generator) -> Iterator[Chunk]:
         """Every row is used once before any is used again."""
         passes, rest = divmod(steps * batch, len(self))
-        parts = [*(rng.permutation(len(self)) for _ in range(passes)), rng.choice(len(self), rest, replace=False)]
-        order, seed = np.concatenate(parts), int(rng.integers(2**24))
+        parts = [rng.permutation(len(self)) for _ in range(passes)]
+        # Any start of a shuffled pass is a fair sample, and cheaper than drawing one.
+        parts.append(parts[0][:rest] if parts else rng.choice(len(self), rest, replace=False))
+        order, seed = np.concatenate(parts), int(rng.random() * 2**24)
         for start in range(0, steps, _CHUNK):
             positions = order[start * batch : (start + _CHUNK) * batch]
-            taken = self.take(positions)
-            values, labels = (_padded(array, batch) for array in (taken, self.labels[positions]))
+            values, labels = _padded(self.take(positions), batch), _padded(self.labels[positions], batch)
             yield Chunk(values, labels, np.int32(len(positions) // batch), np.uint32(seed + start))
 
 

@@ -84,7 +84,7 @@ class Site:
                 self._remember(self.memory.settled(task.counted))
                 weight, variate = np.float32(base_weight(view, privacy)), self.memory.committed.variate
                 variate = np.zeros(task.size, np.float32) if variate is None else variate * weight
-                return Sums(sums={"weight": weight, "variate": variate})
+                return Sums(sums={"weight": np.asarray(weight), "variate": variate})
             case Evaluate():
                 checked = view.check(task.weights)
                 if privacy:

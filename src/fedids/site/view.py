@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from fedids.detection.detector import Calibration, Detector
-from fedids.detection.tally import check
+from fedids.detection.tally import check, empty_check
 from fedids.features.encoder import Encoder
 from fedids.features.fitting import align, inside_fences
 from fedids.features.resampling import smote
@@ -97,4 +97,11 @@ class View:
 
     def check(self, weights: np.ndarray) -> Arrays:
         values, labels = self._checked
-        return check(self.detector(weights).score(values), labels, not self.plan.recipe.needs_labels)
+        if not len(labels):
+            return empty_check(len(self.plan.classes), private=False)
+        return check(self._blank.replace(weights=weights).score(values), labels, not self.plan.recipe.needs_labels)
+
+    @cached_property
+    def _blank(self) -> Detector:
+        # With its encoder already on the device, a round's check copies nothing but the weights.
+        return self.detector(np.zeros(0)).replace(encoder=self.device_encoder.arrays())

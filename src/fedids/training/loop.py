@@ -24,11 +24,11 @@ class Chunk(NamedTuple):
 
     values: np.ndarray
     labels: np.ndarray
-    count: np.int32
+    steps: np.int32
     seed: np.uint32
     # Under differential privacy: each step's noise, and the number of rows that a step is expected to hold.
     noise: np.ndarray | None = None
-    expected_rows: np.float32 | None = None
+    expected_rows: Any = None
 
 
 class Guide(NamedTuple):
@@ -122,10 +122,10 @@ def _run(learner: Learner, weights: jax.Array, state: jax.Array, guide: Guide, c
             direction = direction[:-2] + optax.tree.scale(learner.output_rate, direction[-2:])
         if correction is not None:
             direction = optax.tree.add(direction, correction)
-        rate = guide.rate
+        rate: Any = guide.rate
         if learner.step_clip:
             rate *= learner.step_clip / jnp.maximum(optax.tree.norm(direction), learner.step_clip)
         return optax.tree.add_scale(parameters, -rate, direction), statistics, state
 
-    parameters, statistics, end = jax.lax.fori_loop(0, chunk.count, step, (*network.split(weights), start))
+    parameters, statistics, end = jax.lax.fori_loop(0, chunk.steps, step, (*network.split(weights), start))
     return join(parameters + statistics), learner.pack(end)

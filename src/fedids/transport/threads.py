@@ -24,7 +24,7 @@ class Threads:
         return list(self.answers)
 
     def send(self, site: str, task: Message) -> None:
-        takes = self._slowness.get(site, 1.0) if isinstance(getattr(task, "task", task), Train) else 0.0
+        takes = self._slowness.get(site, 1.0) if type(vars(task).get("task", task)) is Train else 0.0
         self._busy[site] = self._now + takes, self._pool.submit(self.answers[site], task)
         self.bytes_down += payload(task)
 
