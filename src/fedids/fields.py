@@ -1,5 +1,6 @@
 """What a column of flows means. Sites, the coordinator and stored detectors all speak of columns this way."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 BENIGN = "benign"
@@ -26,3 +27,9 @@ class Field:
     @property
     def key(self) -> tuple[str, str]:
         return self.group, self.name
+
+
+def distinct_classes(names: Iterable[str]) -> tuple[str, ...]:
+    """Names that differ only in letter case are one class, in its first spelling."""
+    first: dict[str, str] = {}
+    return tuple(dict.fromkeys(first.setdefault(name.casefold(), name) for name in names))

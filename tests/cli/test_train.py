@@ -144,3 +144,10 @@ def test_test_rows_have_no_effect_on_any_detector():
     one, other = (Simulation(sites, recipe).run().hybrids["site-1"] for sites in (clean, spoilt))
     np.testing.assert_array_equal(one.score(blobs().values).margins, other.score(blobs().values).margins)
     assert one.calibration.threshold == other.calibration.threshold
+
+
+def test_sites_that_spell_a_class_in_other_letter_case_share_it():
+    shouting = table().with_columns(pl.col("label").str.to_uppercase())
+    run = fedids.train({"north": table(), "south": shouting}, recipe=small_recipe())
+    assert run.detector().classes == ("benign", "FLOOD", "GUESS", "SCAN")
+    assert run.metrics["sites"]["north"]["unseen"] == [] and run.metrics["models"]["global"]["macro_f1"] > 0.9

@@ -7,7 +7,7 @@ from scipy.stats import trim_mean
 from fedids.coordinator.combiners import defend
 from fedids.coordinator.sums import add_replies
 from fedids.experiments.evasion import Evasion
-from fedids.experiments.poisoning import KINDS, Poison
+from fedids.experiments.poisoning import KINDS, Poison, triggered
 from fedids.experiments.results import models_of, simulation_metrics
 from fedids.experiments.simulation import Simulation
 from fedids.protocol.checks import Expected
@@ -64,8 +64,10 @@ def test_the_robust_recipe_withstands_poison_and_accuses_no_honest_site(kind):
 
 
 def test_a_backdoor_lets_marked_attacks_through():
-    missed = [run(poison=Poison("backdoor", share))[1]["poison"]["triggered_attacks_missed"] for share in (0.1, 0.6)]
-    assert missed[1] > max(0.9, missed[0])
+    outcome, metrics = run(poison=Poison("backdoor", 0.4))
+    marked = triggered(FRESH.values[FRESH.labels > 0], FRESH.fields, FRESH.fields)
+    poisoned, clean = (detector.score(marked).attack.mean() for detector in (outcome.shared, run()[0].shared))
+    assert poisoned < clean - 0.3 and metrics["poison"]["triggered_attacks_missed"] > 0.9
 
 
 @given(st.integers(0, 99), st.sampled_from([0.01, 0.3, 1]), st.booleans())
@@ -106,7 +108,8 @@ def test_adversarial_training_helps_and_rounded_scores_do_not():
 
 def test_a_site_keeps_the_last_good_model_when_the_final_one_is_much_worse_there():
     outcome, _ = run()
-    state, site, wrecked = outcome.state, outcome.sites["site-1"], -outcome.shared.weights
+    state, site, wrecked = outcome.state, outcome.sites["site-1"], outcome.shared.weights.copy()
+    wrecked[-68:] *= -1  # the last layer
     told = {"class_counts": state.class_counts, "calibration": outcome.shared.calibration}
     site.answer(Personalise(plan=state.plan, encoder=state.encoder, weights=wrecked, **told))
     assert "keeps that of round 19" in site.detector.notes[0]

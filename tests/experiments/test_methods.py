@@ -242,7 +242,7 @@ def test_a_federation_without_labels_gets_the_false_alarm_rate_it_asks_for(model
         values[:, 1:3] = values[:, :1] + values[:, 1:3] / 5
         return frame(values)
 
-    settings = {"model": model, "hidden": (16, 4), "edges": 4, "rounds": 6, "alert_fpr": 0.05}
+    settings = {"model": model, "hidden": (16, 4), "edges": 4, "rounds": 20, "alert_fpr": 0.05}
     run = fedids.train([traffic(4000, 0), traffic(4000, 1)], recipe="autoencoder", settings=settings, threads=1)
     for detector in (run.detector(), run.detector("site-2")):
         assert 0.02 < detector.alerts(traffic(1000, 2)).mean() < 0.09

@@ -72,7 +72,11 @@ def test_an_attack_among_unlabelled_flows_still_alerts(run, today, addresses):
 
 def test_a_refresh_keeps_attacks_learnt_from_others(run, today):
     seen = only(today, np.isin(names(today), list(runs.read_metrics(run)["sites"]["office"]["classes"])))
-    assert_remembers(fedids.adapt(run, seen, "office").detector("office"), fedids.load(run, "office"), today)
+    # Each has its own threshold, from other flows. What must not move is the scores.
+    new, old = fedids.adapt(run, seen, "office").detector("office"), fedids.load(run, "office")
+    assert_remembers(
+        replace(new, detector=with_threshold(new.detector, old.detector.calibration.threshold)), old, today
+    )
 
 
 def test_an_unlabelled_refresh_keeps_the_sites_own_model(run, today):

@@ -20,7 +20,9 @@ def steps(**settings):
 def test_sgd(m):
     a, b, c = UPDATES
     expected = 2 * np.array([a, b + m * a, c + m * b + m * m * a])
-    np.testing.assert_allclose(list(steps(server_momentum=m, server_rate=2)), expected, rtol=1e-6)
+    np.testing.assert_allclose(list(steps(server="sgd", server_momentum=m, server_rate=2)), expected, rtol=1e-6)
+    ahead = 2 * UPDATES + m * expected
+    np.testing.assert_allclose(list(steps(server="nesterov", server_momentum=m, server_rate=2)), ahead, rtol=1e-5)
 
 
 @pytest.mark.parametrize("server", ["adam", "yogi"])

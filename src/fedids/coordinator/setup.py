@@ -13,6 +13,7 @@ from fedids.features.encoder import Encoder
 from fedids.features.fitting import fit_encoder
 from fedids.features.profile import Profile
 from fedids.features.statistics import STATISTICS, Ask, Sample
+from fedids.fields import distinct_classes
 from fedids.models.network import Network, network_for
 from fedids.packing import Arrays
 from fedids.privacy.accounting import noise_for
@@ -43,7 +44,7 @@ def make_plan(transport: Transport, recipe: Recipe, seed: int, earlier: Detector
         fields=earlier.fields, classes=earlier.classes, families=earlier.families
     )
     plan = agree({"the earlier run": known} | described, recipe, seed)
-    return plan.replace(fields=earlier.fields, classes=tuple(dict.fromkeys(earlier.classes + plan.classes)))
+    return plan.replace(fields=earlier.fields, classes=distinct_classes(earlier.classes + plan.classes))
 
 
 def first_state(plan: Plan, total: SumOverSites, sites: int, earlier: Detector | None) -> State:

@@ -10,7 +10,7 @@ from fedids.detection.detector import Detector
 from fedids.detection.metrics import Metrics, detected, headline, metrics, ratio
 from fedids.detection.tally import add_tallies, empty_tally, tally
 from fedids.experiments.evasion import Evasion
-from fedids.fields import ATTACK, Field
+from fedids.fields import ATTACK, Field, distinct_classes
 from fedids.flows.table import Flows
 from fedids.packing import Arrays
 from fedids.site.holding import Holding
@@ -25,7 +25,7 @@ _CROSS_ROWS = 4_000_000
 def all_classes(detector: Detector, tables: Iterable[Flows]) -> tuple[str, ...]:
     """The detector's classes, then those that it does not know, unless it has one class for all other attacks."""
     others = () if ATTACK in detector.classes else (name for flows in tables for name in flows.classes)
-    return tuple(dict.fromkeys((*detector.classes, *others)))
+    return distinct_classes((*detector.classes, *others))
 
 
 def score_flows(detector: Detector, tables: Sequence[Flows], evasion: Evasion | None = None) -> Metrics:

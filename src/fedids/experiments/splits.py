@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from fedids.errors import InputError
-from fedids.fields import Field
+from fedids.fields import Field, distinct_classes
 from fedids.flows.table import Flows
 from fedids.protocol.agreement import agree_fields
 from fedids.recipes.schema import Recipe
@@ -49,7 +49,7 @@ def pool(holdings: Mapping[str, Holding], recipe: Recipe, fields: Sequence[Field
     if len(tables) == 1:
         return Holding(tables[0], train, validation, test, notes)
     fields = fields or agree_fields({flows.source: flows.fields for flows in tables}, recipe)
-    classes = tuple(dict.fromkeys(name for flows in tables for name in flows.classes))
+    classes = distinct_classes(name for flows in tables for name in flows.classes)
     joined = Flows(
         source=", ".join(flows.source for flows in tables),
         format=" and ".join(dict.fromkeys(flows.format for flows in tables)),

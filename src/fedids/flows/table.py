@@ -63,8 +63,9 @@ class Flows:
 
     def labels_as(self, classes: Sequence[str], other: int = UNLABELLED) -> np.ndarray:
         """The labels as indices into `classes`, with `other` for a class that is not among them."""
-        index = {name: i for i, name in enumerate(classes)}
-        return np.array([*(index.get(name, other) for name in self.classes), UNLABELLED], np.int16)[self.labels]
+        index = {name.casefold(): i for i, name in enumerate(classes)}
+        table = [*(index.get(name.casefold(), other) for name in self.classes), UNLABELLED]
+        return np.array(table, np.int16)[self.labels]
 
     def matrix(self, fields: Sequence[Field], rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The values of `fields`, in that order and with their vocabularies."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from fedids.errors import InputError
-from fedids.fields import ATTACK, BENIGN, CONTEXT, SHARED, Field
+from fedids.fields import ATTACK, BENIGN, CONTEXT, SHARED, Field, distinct_classes
 from fedids.protocol.messages import PROTOCOL, Description, Plan
 from fedids.recipes.schema import Recipe
 
@@ -49,7 +49,7 @@ def _agree_classes(found: Iterable[str], recipe: Recipe) -> tuple[str, ...]:
     if not recipe.needs_labels:
         return BENIGN, ATTACK
     if recipe.class_names or recipe.epsilon:
-        return tuple(dict.fromkeys((BENIGN, *recipe.class_names, ATTACK)))
+        return distinct_classes((BENIGN, *recipe.class_names, ATTACK))
     names = set(found)
     if not names:
         raise InputError(
@@ -62,4 +62,4 @@ def _agree_classes(found: Iterable[str], recipe: Recipe) -> tuple[str, ...]:
             f"The labels hold only {', '.join(sorted(names)[:8])}, so there is one class only or no normal traffic. "
             f"Add {lacking} flows{remedy or ', or name the normal class with --benign'}."
         )
-    return BENIGN, *sorted(names - {BENIGN})
+    return distinct_classes((BENIGN, *sorted(names)))
