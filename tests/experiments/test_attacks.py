@@ -67,7 +67,7 @@ def test_a_backdoor_lets_marked_attacks_through():
     outcome, metrics = run(poison=Poison("backdoor", 0.4))
     marked = triggered(FRESH.values[FRESH.labels > 0], FRESH.fields, FRESH.fields)
     poisoned, clean = (detector.score(marked).attack.mean() for detector in (outcome.shared, run()[0].shared))
-    assert poisoned < clean - 0.3 and metrics["poison"]["triggered_attacks_missed"] > 0.9
+    assert poisoned < clean / 20 and metrics["poison"]["triggered_attacks_missed"] > 0.9
 
 
 @given(st.integers(0, 99), st.sampled_from([0.01, 0.3, 1]), st.booleans())
@@ -108,7 +108,11 @@ def test_adversarial_training_helps_and_rounded_scores_do_not():
 
 def test_a_site_keeps_the_last_good_model_when_the_final_one_is_much_worse_there():
     outcome, _ = run()
-    state, site, wrecked = outcome.state, outcome.sites["site-1"], outcome.shared.weights.copy()
+    state, site, wrecked = (
+        outcome.state,
+        max(outcome.sites.values(), key=lambda s: len(s.holding.validation)),
+        outcome.shared.weights.copy(),
+    )
     wrecked[-68:] *= -1  # the last layer
     told = {"class_counts": state.class_counts, "calibration": outcome.shared.calibration}
     site.answer(Personalise(plan=state.plan, encoder=state.encoder, weights=wrecked, **told))
