@@ -41,7 +41,7 @@ class Poison:
         holding, flows = site.holding, site.holding.flows
         rows = np.concatenate(holding.parts)
         classes = tuple(dict.fromkeys((*flows.classes, BENIGN)))
-        values, labels = np.array(flows.values[rows]), flows.labels[rows]
+        values, labels = flows.take(rows), flows.labels[rows]
         relabelled = np.arange(len(holding.train) + len(holding.validation))
         if self.kind == "backdoor":
             relabelled = relabelled[labels[relabelled] != classes.index(BENIGN)][::2]

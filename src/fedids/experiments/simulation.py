@@ -105,7 +105,7 @@ class Simulation:
                 name.encode(),
                 *holding.parts,
                 holding.flows.labels[holding.train],
-                holding.flows.values[some],
+                holding.flows.take(some),
             ):
                 digest.update(bytes(part))
         return digest.hexdigest()

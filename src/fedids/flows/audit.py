@@ -62,7 +62,7 @@ def _repeats(flows: Flows, rows: np.ndarray) -> dict[str, int]:
     """Rows that repeat another's values, and labelled rows whose values also occur under another class."""
     columns, hashes = _own_columns(flows), np.empty(len(rows), np.uint64)
     for first in range(0, len(rows), _CHUNK):
-        chunk = flows.values[rows[first : first + _CHUNK]]
+        chunk = flows.take(rows[first : first + _CHUNK])
         hashes[first : first + _CHUNK] = pl.from_numpy(chunk, orient="row")[:, columns].hash_rows().to_numpy()
     labels = flows.labels[rows]
     known = labels != UNLABELLED
@@ -106,7 +106,7 @@ def _score_columns(flows: Flows, most: int) -> dict[str, Any]:
     if not depths:
         return {"rows_scored": 0, "largest_class": None, "best_columns": {}, "shortcuts": []}
     held = np.random.default_rng(0).random(len(rows)) < 0.5
-    values = flows.values[rows]
+    values = flows.take(rows)
     features = [pl.Series(flows.fields[i].name, values[:, i], nan_to_null=True) for i in _own_columns(flows)]
     dropped = [_as_numbers(flows.about[name].gather(rows)) for name in flows.dropped if name in flows.about]
     scores = [_score(column, i < len(features), depths, held) for i, column in enumerate(features + dropped)]

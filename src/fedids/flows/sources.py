@@ -21,7 +21,7 @@ from fedids.errors import InputError
 from fedids.flows import capture
 from fedids.flows.layouts import NotFlows, count_bytes, distinct_names
 
-CHUNK_BYTES = 16 << 20
+CHUNK_BYTES = 8 << 20
 LONGEST_LINE = 16 << 20
 FRAME_CELLS = 4 << 20
 _PARQUET, _ZIP = b"PAR1", (b"PK\x03\x04", b"PK\x05\x06")

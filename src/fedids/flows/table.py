@@ -1,5 +1,6 @@
 """A table of flows: what every reader gives and everything else takes."""
 
+import mmap
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,8 @@ import polars as pl
 
 from fedids.errors import InputError
 from fedids.fields import UNLABELLED, Field
+
+_MAPPED_BYTES = 1 << 29
 
 
 def key(name: str) -> str:
@@ -80,7 +83,7 @@ class Flows:
                 f"{self.source} ({self.format}) lacks {len(missing)} of the detector's fields: {names}. Use flows in "
                 "the format that it was trained on, or train with --set features=shared to score other sensors."
             )
-        values = self.values[rows]
+        values = self.values[rows] if isinstance(rows, slice) else self.take(rows)
         if max(columns, default=0) >= len(self.fields):
             values = np.column_stack([values, *(column[rows] for column in self.aside.values())])
         matrix = values.take(columns, axis=1)
@@ -89,13 +92,36 @@ class Flows:
                 matrix[:, i] = self._recode(matrix[:, i], held[column], wanted)
         return matrix
 
+    @property
+    def on_disk(self) -> bool:
+        return isinstance(self.values, np.memmap)
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """The values of some rows. A table on disk gives its pages back as it goes, so it never fills the memory."""
+        if not self.on_disk:
+            return self.values.take(rows, axis=0)
+        taken, order = np.empty((len(rows), len(self.fields)), np.float32), np.argsort(rows, kind="stable")
+        regions = rows[order] // (_MAPPED_BYTES // taken.itemsize // len(self.fields))
+        for part in np.split(order, np.flatnonzero(np.diff(regions)) + 1):
+            taken[part] = self.values.take(rows[part], axis=0)
+            self._release()
+        return taken
+
+    def _release(self) -> None:
+        if mapping := getattr(self.values, "_mmap", None):
+            mapping.madvise(mmap.MADV_DONTNEED)
+
     def setting_aside(self, columns: Sequence[int]) -> "Flows":
         """These flows without the fields at `columns`. The values, which may not fit in memory, move in place."""
-        aside = {self.fields[i]: np.array(self.values[:, i]) for i in columns}
+        aside = {self.fields[i]: np.empty(len(self), np.float32) for i in columns}
         rest = [i for i in range(len(self.fields)) if i not in columns]
         values = self.values.reshape(-1)[: len(self) * len(rest)].reshape(len(self), len(rest))
         for start in range(0, len(self), 1 << 16):
-            values[start : start + (1 << 16)] = self.values[start : start + (1 << 16), rest]
+            block = np.s_[start : start + (1 << 16)]
+            for i in columns:
+                aside[self.fields[i]][block] = self.values[block, i]
+            values[block] = self.values[block, rest]
+            self._release()
         return replace(self, fields=tuple(self.fields[i] for i in rest), values=values, aside=self.aside | aside)
 
     def _recode(self, codes: np.ndarray, held: Field, wanted: Field) -> np.ndarray:

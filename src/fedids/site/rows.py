@@ -14,6 +14,8 @@ from fedids.training.loop import Chunk
 
 # Steps in one call of the compiled loop.
 _CHUNK = 64
+_RUN_ON_DISK = 16
+_MIXED_ON_DISK = 8192
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,14 +23,16 @@ class Rows:
     labels: np.ndarray
     # Positions to values. Rows stay where they are, on disk if they are many, until a step needs them.
     take: Callable[[np.ndarray], np.ndarray]
+    # Rows are drawn in runs of this many neighbours. On disk, a run costs little more than one row.
+    run: int = 1
 
     @classmethod
     def of(cls, flows: Flows, rows: np.ndarray, fields: Sequence[Field], classes: Sequence[str]) -> "Rows":
         other = classes.index(ATTACK) if ATTACK in classes else UNLABELLED
         labels = replace(flows, labels=flows.labels[rows]).labels_as(classes, other)
-        if isinstance(flows.values, np.memmap):
+        if flows.on_disk:
             flows.matrix(fields, rows[:0])
-            return cls(labels, lambda positions: flows.matrix(fields, rows[positions]))
+            return cls(labels, lambda positions: flows.matrix(fields, rows[positions]), _RUN_ON_DISK)
         return cls.in_memory(flows.matrix(fields, rows), labels)
 
     @classmethod
@@ -42,7 +46,7 @@ class Rows:
         if kept.all():
             return self
         positions = np.flatnonzero(kept)
-        return Rows(self.labels[positions], lambda chosen: self.take(positions[chosen]))
+        return Rows(self.labels[positions], lambda chosen: self.take(positions[chosen]), self.run)
 
     def class_counts(self, classes: int) -> np.ndarray:
         return np.pad(self._counts, (0, classes - len(self._counts)))
@@ -56,15 +60,28 @@ class Rows:
         if most is None or len(self) <= most:
             positions = np.arange(len(self))
         else:
-            positions = np.sort(np.random.default_rng(0).choice(len(self), most, replace=False))
+            positions = np.sort(self._draw(most, np.random.default_rng(0)))
         return self.take(positions), self.labels[positions]
+
+    def _draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Positions in random order, none twice."""
+        if self.run == 1:
+            return rng.permutation(count) if count == len(self) else rng.choice(len(self), count, replace=False)
+        runs = -(-len(self) // self.run)
+        starts = rng.choice(runs, min(runs, count // self.run + 2), replace=False) * self.run
+        positions = (starts[:, None] + np.arange(self.run)).ravel()
+        positions = positions[positions < len(self)][:count]
+        # Neighbours are often alike, so they are spread over many batches.
+        for start in range(0, count, _MIXED_ON_DISK):
+            rng.shuffle(positions[start : start + _MIXED_ON_DISK])
+        return positions
 
     def chunks(self, steps: int, batch: int, rng: np.random.Generator) -> Iterator[Chunk]:
         """Every row is used once before any is used again."""
         passes, rest = divmod(steps * batch, len(self))
-        parts = [rng.permutation(len(self)) for _ in range(passes)]
+        parts = [self._draw(len(self), rng) for _ in range(passes)]
         # Any start of a shuffled pass is a fair sample, and cheaper than drawing one.
-        parts.append(parts[0][:rest] if parts else rng.choice(len(self), rest, replace=False))
+        parts.append(parts[0][:rest] if parts else self._draw(rest, rng))
         order, seed = np.concatenate(parts), int(rng.random() * 2**24)
         for start in range(0, steps, _CHUNK):
             positions = order[start * batch : (start + _CHUNK) * batch]
