@@ -12,5 +12,7 @@ def get(runs, path):
 def mean_and_spread(shares):
     """In percent, with the standard deviation."""
     percents = 100 * np.array([share for share in shares if share is not None])
+    if not len(percents):
+        return "-"
     digits = 2 if percents.mean() < 1 or percents.mean() > 95 else 1
     return f"{percents.mean():.{digits}f} ± {percents.std(ddof=1):.{digits}f}"
