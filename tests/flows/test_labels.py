@@ -54,6 +54,11 @@ def test_labels_that_do_not_say_are_refused_except_in_detection(labels):
     assert set(classes(read_flows(table(labels), Reading(labelled=False)))) == {None}
 
 
+def test_a_class_has_one_name_however_its_accents_are_stored():
+    flows = read_flows(pl.DataFrame({"size": [1.0, 2.0], "label": ["normal", "de\u0301ni"]}))
+    assert flows.classes == ("benign", "d\u00e9ni")
+
+
 def test_a_named_label_column():
     frame = table([0, 1], verdict=["worm", "normal"])
     flows = read_flows(frame, Reading(label="Verdict"))

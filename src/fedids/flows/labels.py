@@ -1,6 +1,7 @@
 """Label cells to classes at four depths, labels from Suricata's alerts, and columns that copy the label."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -97,7 +98,8 @@ class Labeller:
         return self._named([keys[0] if plain else ATTACK if keys[0] in _YES else labels[0]])
 
     def _named(self, names: Sequence[str]) -> Lineage:
-        tidy = (re.sub(r"^(\d+)\.0+$", r"\1", " ".join(name.split())) for name in (names[0], names[-1]))
+        composed = (unicodedata.normalize("NFC", name) for name in (names[0], names[-1]))
+        tidy = (re.sub(r"^(\d+)\.0+$", r"\1", " ".join(name.split())) for name in composed)
         category, attack = (self.spelt.setdefault(_label_key(name) or name, name) for name in tidy)
         if key(category) in BENIGN_NAMES:
             return _lineage(BENIGN, BENIGN)
