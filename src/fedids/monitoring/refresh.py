@@ -1,6 +1,7 @@
 """From a run on disk to an adapted one, in a new folder or in place."""
 
 import fcntl
+import logging
 import os
 from collections import Counter
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ from fedids.monitoring.correction import Verdicts
 from fedids.monitoring.store import read_verdicts
 
 _INHERITED = ("seed", "classes", "features", "privacy", "rounds", "depth")
+log = logging.getLogger("fedids")
 
 
 def site_detector(run: Path, site: str) -> Detector:
@@ -30,6 +32,11 @@ def site_detector(run: Path, site: str) -> Detector:
 
 def verdicts_for(detector: Detector, store: str | Path | None) -> Verdicts:
     found = read_verdicts(Path(store)) if store else []
+    if found:
+        attacks = sum(verdict.attack for verdict in found)
+        log.info("Learning from the alerts marked in %s: %d true and %d false.", store, attacks, len(found) - attacks)
+    elif store:
+        log.warning("No alert in %s is marked, so there are no verdicts. Mark some with `fedids dashboard`.", store)
     values = [verdict.matrix(detector.fields) for verdict in found]
     true = np.repeat(np.array([verdict.attack for verdict in found], bool), list(map(len, values)))
     return Verdicts(np.concatenate([np.empty((0, len(detector.fields)), np.float32), *values]), true)
