@@ -1,0 +1,40 @@
+"""Runs each page's `sh` and `python` blocks in order, on the output of `fedids demo`.
+
+A command that installs, never ends, or needs real data, a peer or root is fenced as `console`, and is not run.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = ["README.md", *(f"docs/{name}.md" for name in ("operators", "learning", "researchers", "audit", "formats"))]
+RUNNERS = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
+
+
+def run(language, code, folder):
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    options = {"cwd": folder, "env": environment, "stdin": subprocess.DEVNULL, "timeout": 900}
+    assert subprocess.run([*RUNNERS[language], code], **options).returncode == 0, code
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    run("sh", "fedids demo", folder := tmp_path_factory.mktemp("demo"))
+    return folder
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_commands_of_a_page_run_as_written(page, demo, tmp_path):
+    blocks = re.findall(r"(?ms)^ *```(sh|python)\n(.*?)^ *```$", (ROOT / page).read_text(encoding="utf-8"))
+    assert blocks
+    # A copy, so that no page leans on what another has written.
+    folder = shutil.copytree(demo, tmp_path / "reader")
+    for language, code in blocks:
+        run(language, re.sub(r"(?m)^fedids demo *(#.*)?$", "", textwrap.dedent(code)), folder)
