@@ -118,6 +118,8 @@ def train(
     from fedids.flows.audit import audit
     from fedids.web.report import write_report
 
+    if seed < 0:
+        raise InputError(f"seed={seed} is negative. Give 0 or more.")
     earlier = runs.load_global(Path(start_from)) if start_from else None
     if start_from and (depth := runs.read_metrics(Path(start_from)).get("depth", classes)) != classes:
         raise InputError(f"{start_from} was trained with --classes {depth}. Give the same to start from it.")

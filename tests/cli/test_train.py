@@ -13,8 +13,10 @@ import pytest
 
 import fedids
 from fedids.cli import main
+from fedids.experiments.poisoning import triggered
 from fedids.experiments.simulation import Simulation
-from tests.federations import CLASSES, blobs, small_recipe, small_sites
+from fedids.fields import SHARED, Field
+from tests.federations import CLASSES, FIELDS, blobs, small_recipe, small_sites
 
 SMALL = [f"--set={pair}" for pair in ("hidden=16", "edges=4", "batch=32", "steps=10", "rounds=8")]
 
@@ -68,6 +70,9 @@ BAD = {
     "empty.csv": "empty.csv",
     "unlabelled.csv": "no flow has a label",
     "benign.csv": "one class only",
+    "benign.csv --recipe=private": "one class only",
+    "benign.csv --set=class_names=flood": "one class only",
+    "flows.csv --recipe=private --set=epsilon=1e6": "No noise gives",
     "colours.csv": "--benign",
     "flows.csv --sites=5000": "cannot be dealt to 5000 sites",
     "flows.csv --split=zipf": "dirichlet:ALPHA",
@@ -151,3 +156,25 @@ def test_sites_that_spell_a_class_in_other_letter_case_share_it():
     run = fedids.train({"north": table(), "south": shouting}, recipe=small_recipe())
     assert run.detector().classes == ("benign", "FLOOD", "GUESS", "SCAN")
     assert run.metrics["sites"]["north"]["unseen"] == [] and run.metrics["models"]["global"]["macro_f1"] > 0.9
+
+
+def test_what_an_earlier_run_fixed_cannot_be_set_anew(run):
+    assert run("train", "flows.csv", "--out=r", *SMALL)[0] == 0
+    code, _, error = run("train", "flows.csv", "--out=next", "--start-from=r", "--set=edges=8", "--set=pca=0.9")
+    assert code == 2 and "differs in edges, pca" in error
+
+
+def test_a_run_says_which_parts_had_no_effect():
+    recipe = small_recipe("robust", class_names=("flod", "scan"))
+    notes = " ".join(fedids.train(table().select("label", a=1.0, b=2.0), recipe=recipe).metrics["notes"])
+    assert "No field varies" in notes and "flows of flod." in notes and "has no defence" in notes
+
+
+def test_a_negative_seed_is_refused():
+    with pytest.raises(fedids.InputError, match="seed=-1"):
+        fedids.train(table(), seed=-1)
+
+
+def test_a_backdoor_also_reaches_a_model_of_the_shared_fields():
+    shared = [Field(f"s{i}", SHARED) for i in range(4)]
+    assert (triggered(np.zeros((1, 4)), shared, [*FIELDS, *shared]) > 0).tolist() == [[True, True, True, False]]

@@ -1,6 +1,7 @@
 """Sites and coordinator stay in step, whatever happens to the replies."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -61,6 +62,7 @@ FAULTS = {
     "wrong shape": lambda reply: changed(reply, update=reply.sums["update"][:-1]),
     "cap": lambda reply: changed(reply, weight=np.float32(1e12)),
     "between 0": lambda reply: changed(reply, weight=np.float32(-1)),
+    "number of steps": lambda reply: changed(reply, span=reply.sums["span"] * 1000),
     "wrong parts": lambda reply: Sums(sums={}),
     "malformed": lambda reply: Sums(sums=reply.sums, packed={"kept": np.ones(1, np.uint8), "values": np.ones(9)}),
 }
@@ -121,6 +123,26 @@ def test_a_site_that_lost_its_state_is_brought_back_in_step():
             federation.sites["site-1"] = federation.site("site-1")
     assert len(state.members) == 4
     federation.assert_in_step(state)
+
+
+def test_a_site_that_restarts_with_other_rows_is_brought_back_in_step(tmp_path):
+    federation = Federation(folder=tmp_path)
+    for state in federation.rounds():
+        if state.round == 3:
+            holding = federation.holdings["site-1"]
+            federation.holdings["site-1"] = replace(holding, train=np.concatenate(holding.parts))
+            federation.sites["site-1"] = federation.site("site-1")
+    assert len(state.members) == 4
+    federation.assert_in_step(state)
+
+
+@pytest.mark.parametrize("parts", [{"screen": "outliers"}, {"combiner": "trimmed", "algorithm": "fedavg"}], ids=str)
+def test_a_defence_works_among_four_sites(parts):
+    def spoil(site, task, reply):
+        hostile = isinstance(task, Train) and site == "site-1"
+        return changed(reply, update=-1000 * reply.sums["update"]) if hostile else reply
+
+    assert list(Federation(spoil, **parts).rounds())[-1].history[-1].validation_accuracy > 0.9
 
 
 def test_restarting_every_party_after_an_unsaved_round_changes_nothing(tmp_path):

@@ -7,10 +7,12 @@ import pytest
 from scipy import stats
 
 from fedids.experiments.simulation import Simulation
+from fedids.fields import CONTEXT, Field
 from fedids.models.layers import Mode
 from fedids.models.network import join, network_for
 from fedids.privacy import noise
 from fedids.privacy.accounting import BudgetSpent, Ledger, cost, epsilon_of, noise_for
+from fedids.protocol import wire
 from fedids.protocol.messages import Describe, Refusal, Summarise, Train
 from fedids.site.holding import Holding
 from fedids.site.site import Site
@@ -39,6 +41,15 @@ def test_the_clipped_sum_equals_clipping_each_rows_own_gradient():
     assert lengths.min() < 2 < lengths.max()
     ours = jax.jit(lambda: join(clipped_sum(objective, parameters, x, y, Balance(), np.uint32(0), 2)))()
     np.testing.assert_allclose(ours, (gradients * np.minimum(1, 2 / lengths)).sum(axis=0), atol=1e-5)
+
+
+def test_a_row_that_overflows_adds_nothing_to_the_clipped_sum():
+    network = network_for(small_recipe(hidden=(7, 5)), 6, 3)
+    parameters, x = network.split(network.initial(0))[0], np.random.default_rng(0).random((4, 6), np.float32)
+    total = jax.jit(lambda x, y: join(clipped_sum(Objective(network), parameters, x, y, Balance(), np.uint32(0), 2)))
+    for value in (np.nan, np.inf, 1e30):
+        spoilt = np.where(np.arange(4)[:, None] == 3, np.float32(value), x)
+        np.testing.assert_allclose(total(spoilt, np.array([0, 1, 2, 0])), total(x, np.array([0, 1, 2, -1])), atol=1e-6)
 
 
 def test_noise_is_gaussian_and_never_repeats():
@@ -79,6 +90,56 @@ def test_all_that_leaves_a_private_site_is_noised_or_follows_from_what_was(outco
     for statistic in ("moments", "covariance", "benign_histogram"):
         assert site.answer(Summarise(**planned, statistic=statistic)) == Refusal(reason="policy")
     assert outcome.sites["site-1"].answer(tasks[0].replace(statistic="counts")) == Refusal(reason="budget")
+
+
+def first_round(state):
+    known = {name: getattr(state, name) for name in ("plan", "encoder", "weights", "class_counts")}
+    return Train(**known, round=1, version=0, rate=1, steps=1, variate=None, counted=0)
+
+
+def test_a_task_in_which_rows_would_affect_each_other_is_refused(outcome):
+    task, holding = first_round(outcome.state), outcome.sites["site-1"].holding
+    parts = {"fences": np.zeros((2, 6)), "reference": np.ones((2, 6)), "centre": np.zeros((64, 1))}
+    odd = [task.replace(encoder=task.encoder | {name: array}) for name, array in parts.items()]
+    odd.append(task.replace(class_counts=np.ones((64, 2), np.int64)))
+    for one in odd:
+        assert Site("same", holding, 1).answer(one) == Refusal(reason="policy")
+    for field in (Field("src_flows", CONTEXT), Field("user", "table", vocabulary=("root",), collected=True)):
+        fields = (*holding.flows.fields[:-1], field)
+        site = Site("same", replace(holding, flows=replace(holding.flows, fields=fields)), 1)
+        assert field not in site.answer(Describe(recipe=RECIPE)).fields
+        assert site.answer(task.replace(plan=task.plan.replace(fields=fields))) == Refusal(reason="policy")
+
+
+def test_negative_steps_cannot_refund_a_budget(outcome):
+    with pytest.raises(ValueError):
+        wire.decode(wire.encode(first_round(outcome.state).replace(steps=-100)))
+
+
+def test_a_restart_pays_for_both_parts_since_rows_may_have_moved_but_not_for_the_row_count(outcome, tmp_path):
+    task, holding, ledger = first_round(outcome.state), outcome.sites["site-1"].holding, Ledger(3, 1e-5)
+    counts = Summarise(plan=task.plan, encoder=task.encoder, statistic="counts")
+    told = Site("same", holding, 1, tmp_path, ledger).answer(counts).sums["rows"]
+    moved = replace(holding, train=holding.validation, validation=holding.train)
+    assert Site("same", moved, 1, tmp_path, ledger).answer(task).sums["weight"] == told
+    noises = noise_for(RECIPE)
+    second = np.maximum(cost(noises.step, RECIPE.sampling), cost(noises.validation))
+    np.testing.assert_allclose(ledger.spending.total(), 2 * cost(noises.counts) + second)
+    # Another run with the same secret counts its own rows.
+    assert Site("same", moved, 1, None, ledger).answer(counts).sums["rows"] < told / 4
+
+
+def test_a_resumed_simulation_releases_no_second_row_count(tmp_path):
+    def stop(state):
+        if state.round == 2:
+            raise KeyboardInterrupt
+
+    simulation = Simulation(small_sites(RECIPE, split="iid", rows=20_000), RECIPE)
+    with pytest.raises(KeyboardInterrupt):
+        simulation.run(tmp_path / "checkpoint", stop)
+    for site in simulation.run(tmp_path / "checkpoint").sites.values():
+        (spent,) = (amount for key, amount in site.ledger.spending.spent.items() if key.endswith("train"))
+        np.testing.assert_allclose(spent, 6 * 5 * cost(noise_for(RECIPE).step, RECIPE.sampling))
 
 
 def test_spending_outlives_the_process_and_adds_up_over_runs(tmp_path):

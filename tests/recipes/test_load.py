@@ -29,6 +29,8 @@ def test_settings_are_read_as_people_type_them():
         ("robust", "aggregation=masked"),
         ("low-bandwidth", "aggregation=encrypted"),
         ("default", "combiner=median"),
+        ("autoencoder", "score_digits=2"),
+        ("iot-lstm", "hybrid=ensemble"),
         *(("private", setting) for setting in ("smote=0.5", "batch_norm=true", "host_context=true", "pca=0.9")),
     ],
 )

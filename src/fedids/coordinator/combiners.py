@@ -21,7 +21,7 @@ def defend(total: Total, recipe: Recipe, rng: np.random.Generator, suspects: Col
     size = len(total.sums["update"])
     rows = np.stack([np.append(total.singles[s]["update"], total.singles[s]["statistics"]) for s in sites])
     rows /= weights[:, None]
-    hostile = int(recipe.hostile * len(sites))
+    hostile = max(1, int(recipe.hostile * len(sites)))
     kept = _SCREENS[recipe.screen](rows[:, :size], hostile, rng)
     if recipe.screen == "outliers" and "chosen" in total.sums:
         kept &= _labels_agree(np.stack([total.singles[site]["chosen"][0] for site in sites]), hostile)
@@ -45,7 +45,7 @@ def defend(total: Total, recipe: Recipe, rng: np.random.Generator, suspects: Col
 def _combine(rows: np.ndarray, weights: np.ndarray, recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
     if recipe.combiner == "mean":
         return np.average(rows, axis=0, weights=weights)
-    cut = int(recipe.hostile * len(rows))
+    cut = max(1, int(recipe.hostile * len(rows)))
     groups = np.array_split(rng.permutation(len(rows)), -(-len(rows) // recipe.buckets))
     ranked = np.sort([rows[group].mean(axis=0) for group in groups], axis=0)
     cut = (len(ranked) - 1) // 2 if recipe.combiner == "median" else min(cut, (len(ranked) - 1) // 2)

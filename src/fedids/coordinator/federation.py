@@ -99,7 +99,7 @@ class Coordinator:
             if not resolves(calibration.benign, recipe.alert_fpr):
                 notes.append(
                     f"The {calibration.benign.sum():,} benign validation flows cannot resolve a false-positive rate "
-                    f"of {recipe.alert_fpr:g}, so the alert threshold is just above the highest of them."
+                    f"of {recipe.alert_fpr:g}, so more benign flows than that may raise an alert."
                 )
         if recipe.class_thresholds:
             calibration = calibration.replace(offsets=class_offsets(sums["versus"]))

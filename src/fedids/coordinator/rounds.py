@@ -55,7 +55,9 @@ def expected_reply(state: State, trained: int) -> Expected:
     floats = {"weight": (), "span": (), "update": (trained,), "statistics": (len(state.weights) - trained,)}
     template = {name: np.zeros(shape, np.float32) for name, shape in floats.items()}
     template |= {name: np.zeros((), np.int64) for name in ("rows", "lost")}
-    return Expected(template | empty_check(len(state.plan.classes), bool(recipe.epsilon)), recipe.max_weight)
+    template |= empty_check(len(state.plan.classes), bool(recipe.epsilon))
+    steps = (1, 1e9) if recipe.epochs else (state.steps, state.steps / (1 - recipe.momentum))
+    return Expected(template, recipe.max_weight, steps if recipe.sends_change_per_step else (1, 1))
 
 
 def variate_change(task: Train, sums: Arrays) -> np.ndarray | None:

@@ -1,6 +1,6 @@
 """Before the first round: agree the plan, and fit the encoder from summed statistics."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
 import numpy as np
@@ -13,7 +13,7 @@ from fedids.features.encoder import Encoder
 from fedids.features.fitting import fit_encoder
 from fedids.features.profile import Profile
 from fedids.features.statistics import STATISTICS, Ask, Sample
-from fedids.fields import distinct_classes
+from fedids.fields import ATTACK, distinct_classes
 from fedids.models.network import Network, network_for
 from fedids.packing import Arrays
 from fedids.privacy.accounting import noise_for
@@ -24,7 +24,11 @@ from fedids.protocol.transport import Transport, exchange
 from fedids.recipes.schema import Recipe
 
 SumOverSites = Callable[[Summed, Expected], Total]
-_ARCHITECTURE = ("model", "hidden", "batch_norm", "encoding", "scaling")
+# An earlier run's network and encoder are taken as they are, so these cannot change.
+_INHERITED = (
+    *("model", "hidden", "batch_norm", "features", "encoding", "edges", "scaling"),
+    *("outliers", "min_correlation", "selection", "pca"),
+)
 
 
 def make_plan(transport: Transport, recipe: Recipe, seed: int, earlier: Detector | None) -> Plan:
@@ -34,7 +38,7 @@ def make_plan(transport: Transport, recipe: Recipe, seed: int, earlier: Detector
         raise InputError(f"No site can take part. {reasons({site: why_unusable(r) for site, r in replies.items()})}")
     if earlier is None:
         return agree(described, recipe, seed)
-    if changed := [key for key in _ARCHITECTURE if getattr(recipe, key) != getattr(earlier.recipe, key)]:
+    if changed := [key for key in _INHERITED if getattr(recipe, key) != getattr(earlier.recipe, key)]:
         raise InputError(f"The earlier run differs in {', '.join(changed)}. Leave --recipe and these settings out.")
     for site, description in described.items():
         if missing := {item.key for item in earlier.fields} - {item.key for item in description.fields}:
@@ -71,6 +75,7 @@ def first_state(plan: Plan, total: SumOverSites, sites: int, earlier: Detector |
         notes += (f"No site holds {names} now. The model keeps them from the earlier run, but they may fade.",)
     if earlier and recipe.epsilon:
         notes += ("Epsilon covers this run alone, and not what the earlier run learnt.",)
+    notes += tuple(_idle_parts(plan, encoder, class_counts, sites))
     network = network_for(recipe, encoder.width, len(plan.classes))
     weights = _grown(earlier, network) if earlier else network.initial(plan.seed)
     # On large data, enough steps to pass over an average site's rows twice.
@@ -107,6 +112,19 @@ def _asker(plan: Plan, total: SumOverSites) -> Ask:
         return {statistic: np.where(counts > 3.5 * deviation * len(result.counted) ** 0.5, counts, 0)}
 
     return ask
+
+
+def _idle_parts(plan: Plan, encoder: Encoder, class_counts: np.ndarray, sites: int) -> Iterator[str]:
+    """Notes on what these sites give no effect. More may join a deployment, so nothing is refused."""
+    recipe = plan.recipe
+    if not encoder.slope.any() and encoder.indicator is None:
+        cause = "stands clear of the noise" if recipe.epsilon else "varies"
+        yield f"No field {cause} in the training flows, so every flow gets the same score. Train on more flows."
+    empty = [name for name, count in zip(plan.classes, class_counts, strict=True) if not count and name != ATTACK]
+    if empty and recipe.class_names and not recipe.epsilon:
+        yield f"No site has training flows of {', '.join(empty)}. Check the spelling in class_names."
+    if recipe.needs_single_replies and round(recipe.site_fraction * sites) < 3:
+        yield "A round with fewer than three sites has no defence: their updates are simply averaged."
 
 
 def _outlier_note(classes: Sequence[str], before: Arrays, after: Arrays) -> str:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fedids.errors import InputError
-from fedids.fields import BENIGN, Field
+from fedids.fields import BENIGN, CONTEXT, Field
 from fedids.site.site import Site
 
 KINDS = ("sign-flip", "label-flip", "noise", "backdoor")
 # Hostile updates are this many times as long as honest ones.
 _BOOST = 10
-# The backdoor's trigger: this value in the first few numeric fields.
+# The backdoor's trigger: this value in the first few numeric fields, both of the format and of the shared ones.
 _TRIGGER, _TRIGGER_FIELDS = 31337, 3
 
 
@@ -54,5 +54,6 @@ class Poison:
 
 def triggered(values: np.ndarray, fields: Sequence[Field], source_fields: Sequence[Field]) -> np.ndarray:
     """The rows with the backdoor's trigger in them. `fields` are the columns of `values`."""
-    marked = [field.key for field in source_fields if field.vocabulary is None][:_TRIGGER_FIELDS]
+    numeric = [field for field in source_fields if field.vocabulary is None and field.group != CONTEXT]
+    marked = [f.key for i, f in enumerate(numeric) if sum(g.group == f.group for g in numeric[:i]) < _TRIGGER_FIELDS]
     return np.where([field.key in marked for field in fields], np.float32(_TRIGGER), values)

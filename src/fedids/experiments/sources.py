@@ -12,6 +12,7 @@ from fedids.experiments.simulation import site_secret
 from fedids.experiments.splits import Split, deal, pool
 from fedids.flows.read import Reading, read_flows
 from fedids.flows.table import Flows
+from fedids.protocol.agreement import check_classes
 from fedids.recipes.schema import Recipe
 from fedids.site.holding import Holding, hold_out
 
@@ -46,6 +47,9 @@ def read_sources(named: Mapping[str, Any], reading: Reading, recipe: Recipe, spl
             f"{', '.join(flows.source for flows in tables.values())}: no flow has a label. Name the label column "
             "with --label, label flows with --rules, or train without labels with --recipe autoencoder."
         )
+    if recipe.epsilon:
+        # Private sites do not name their classes, so the coordinator cannot check this.
+        check_classes({name for flows in tables.values() for name in flows.class_counts()})
     return tables
 
 

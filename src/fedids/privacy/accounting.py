@@ -1,7 +1,7 @@
 """How much noise a recipe needs, and what a site has spent, in Renyi differential privacy.
 
 Two sets of flows are neighbours if one has a row more. Each row falls into training or validation by its own draw,
-so within a run it pays for one of the two only.
+so for as long as one split lasts it pays for one of the two only.
 """
 
 from collections.abc import Callable
@@ -12,6 +12,7 @@ from typing import Literal
 
 import numpy as np
 
+from fedids.errors import InputError
 from fedids.packing import Arrays, Stored
 from fedids.recipes.schema import Recipe
 
@@ -57,7 +58,10 @@ def noise_for(recipe: Recipe) -> Noise:
     from scipy.optimize import brentq
 
     def least(spent: Callable[[float], np.ndarray]) -> float:
-        return 1.001 * brentq(lambda z: epsilon_of(spent(z), recipe.delta) - recipe.epsilon, 0.01, 1e6, rtol=1e-4)
+        try:
+            return 1.001 * brentq(lambda z: epsilon_of(spent(z), recipe.delta) - recipe.epsilon, 0.01, 1e6, rtol=1e-4)
+        except ValueError:
+            raise InputError(f"No noise gives epsilon={recipe.epsilon:g}. Choose one from 0.1 to 100.") from None
 
     # A single release with this multiplier would take the whole budget. Cost falls with its square, so the
     # statistics below take about a tenth, and validation rows stay a little under what training rows pay.
@@ -67,17 +71,15 @@ def noise_for(recipe: Recipe) -> Noise:
 
 
 class Spending(Stored):
-    # "RUN/PART" to its cost at each order.
+    # "SPLIT/PART" to its cost at each order.
     spent: Arrays = {}
-    # A run's noised row count, so that a restart does not pay for it again.
-    rows: dict[str, float] = {}
 
     def total(self) -> np.ndarray:
-        runs: dict[str, np.ndarray] = {}
+        splits: dict[str, np.ndarray] = {}
         for key, spent in self.spent.items():
-            run = key.rpartition("/")[0]
-            runs[run] = np.maximum(runs.get(run, 0), spent)
-        return sum(runs.values(), np.zeros(len(_ORDERS)))
+            split = key.rpartition("/")[0]
+            splits[split] = np.maximum(splits.get(split, 0), spent)
+        return sum(splits.values(), np.zeros(len(_ORDERS)))
 
 
 class BudgetSpent(Exception):
@@ -91,17 +93,11 @@ class Ledger:
         self.epsilon, self.delta, self._path = epsilon, delta, path
         self.spending = Spending.load(path) if path and path.exists() else Spending()
 
-    def charge(self, run: str, part: Part, amount: np.ndarray) -> None:
-        key, spent = f"{run}/{part}", self.spending.spent
+    def charge(self, split: str, part: Part, amount: np.ndarray) -> None:
+        key, spent = f"{split}/{part}", self.spending.spent
         after = self.spending.replace(spent=spent | {key: spent.get(key, 0) + amount})
         if epsilon_of(after.total(), self.delta) > self.epsilon:
             raise BudgetSpent
-        self._keep(after)
-
-    def remember_rows(self, run: str, rows: float) -> None:
-        self._keep(self.spending.replace(rows=self.spending.rows | {run: rows}))
-
-    def _keep(self, spending: Spending) -> None:
         if self._path:
-            spending.save(self._path, mode=0o600)
-        self.spending = spending
+            after.save(self._path, mode=0o600)
+        self.spending = after

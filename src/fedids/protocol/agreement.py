@@ -1,6 +1,6 @@
 """From the sites' descriptions to the fields and classes that they all use."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from fedids.errors import InputError
@@ -45,12 +45,16 @@ def _merge(fields: Sequence[Field]) -> Field:
     return replace(fields[0], vocabulary=tuple(sorted({word for words in vocabularies for word in words})))
 
 
-def _agree_classes(found: Iterable[str], recipe: Recipe) -> tuple[str, ...]:
+def _agree_classes(names: set[str], recipe: Recipe) -> tuple[str, ...]:
     if not recipe.needs_labels:
         return BENIGN, ATTACK
-    if recipe.class_names or recipe.epsilon:
-        return distinct_classes((BENIGN, *recipe.class_names, ATTACK))
-    names = set(found)
+    if not recipe.epsilon:
+        check_classes(names)
+    attacks = (*recipe.class_names, ATTACK) if recipe.class_names or recipe.epsilon else sorted(names)
+    return distinct_classes((BENIGN, *attacks))
+
+
+def check_classes(names: set[str]) -> None:
     if not names:
         raise InputError(
             "No site has labelled flows. Name the label column with --label, label flows with --rules, "
@@ -62,4 +66,3 @@ def _agree_classes(found: Iterable[str], recipe: Recipe) -> tuple[str, ...]:
             f"The labels hold only {', '.join(sorted(names)[:8])}, so there is one class only or no normal traffic. "
             f"Add {lacking} flows{remedy or ', or name the normal class with --benign'}."
         )
-    return distinct_classes((BENIGN, *sorted(names)))

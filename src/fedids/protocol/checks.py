@@ -13,6 +13,8 @@ class Expected:
     template: Arrays
     # The most that one site's "weight" may be.
     max_weight: float = np.inf
+    # The least and the most that "span" may be, in units of "weight". It scales the whole round's update.
+    spans: tuple[float, float] = (0, 1e9)
 
     def fault(self, sums: Arrays, sites: int = 1) -> str | None:
         """Why one reply, or the sum of several, cannot be used."""
@@ -25,4 +27,8 @@ class Expected:
                 return f"its {name} is not finite"
         if "weight" in sums and not 0 <= sums["weight"] <= sites * self.max_weight:
             return f"its weight of {float(sums['weight']):g} is not between 0 and the cap of {self.max_weight:g}"
+        if "span" in sums:
+            least, most = (float(sums["weight"]) * span for span in self.spans)
+            if not 0.999 * least <= float(sums["span"]) <= 1.001 * most:
+                return "its number of steps is not the recipe's"
         return None

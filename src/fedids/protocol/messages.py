@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import PositiveInt
+
 from fedids.detection.detector import Calibration, Detector
 from fedids.fields import Field
 from fedids.packing import Array, Arrays, Record
@@ -63,7 +65,8 @@ class Train(Planned):
     weights: Array
     class_counts: Array
     rate: float
-    steps: int
+    # A private site is charged by the step, so a negative number would be a refund.
+    steps: PositiveInt
     # SCAFFOLD's mean of the members' control variates.
     variate: Array | None
     # The last round in which this site's reply was counted, or 0 to start its state afresh.

@@ -87,6 +87,18 @@ CONFLICTS = (
         ),
     ),
     Conflict(
+        "`model=autoencoder` or `vae`",
+        "`score_digits`",
+        "their threshold is found among scores so small that rounding would make them all equal.",
+        lambda r: not r.needs_labels and r.score_digits,
+    ),
+    Conflict(
+        "`hybrid=ensemble`",
+        "`hybrid_steps=0`",
+        "no site would have a model of its own to share.",
+        lambda r: r.hybrid == "ensemble" and not r.hybrid_steps,
+    ),
+    Conflict(
         "`validation_fraction=0`",
         "`selection`, `class_thresholds`, `patience`, `round_patience`, `model=autoencoder` or `vae`",
         "those choose on validation rows.",

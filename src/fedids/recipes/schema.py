@@ -114,7 +114,9 @@ class Recipe(BaseModel):
     norm_clip: float = _setting(0, "The coordinator shortens updates to this many median lengths. 0: off.", ge=0)
     combiner: Literal["mean", "median", "trimmed"] = _setting("mean", "How the remaining updates become one.")
     buckets: int = _setting(1, "Average random groups of this many updates before the combiner.", ge=1)
-    hostile: float = _setting(0.2, "Share of sites that `screen` and `trimmed` assume hostile.", ge=0, lt=0.5)
+    hostile: float = _setting(
+        0.2, "Share of sites, at least one, that `screen` and `trimmed` take as hostile.", gt=0, lt=0.5
+    )
     adversarial: float = _setting(0, "FGSM strength in training, in units of the encoded inputs. 0: off.", ge=0)
 
     @property
@@ -124,6 +126,11 @@ class Recipe(BaseModel):
     @property
     def needs_single_replies(self) -> bool:
         return self.screen != "none" or self.combiner != "mean" or self.norm_clip > 0
+
+    @property
+    def sends_change_per_step(self) -> bool:
+        """So that a site which runs longer does not count for more."""
+        return self.algorithm in ("fednova", "scaffold")
 
     @property
     def compressed(self) -> bool:

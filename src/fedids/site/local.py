@@ -36,8 +36,7 @@ class LocalRound:
         weights, steps, rows = self._train()
         update = self._protect(weights[:trained] - task.weights[:trained])
         weight = np.float32(self._weight(weights))
-        # FedNova and SCAFFOLD send the change per step, so that a site which runs longer does not count for more.
-        span = learner.effective_steps(max(steps, 1)) if recipe.algorithm in ("fednova", "scaffold") else 1
+        span = learner.effective_steps(max(steps, 1)) if recipe.sends_change_per_step else 1
         packed, residue, variate = None, None, self.carried.variate
         if recipe.compressed:
             owed = update if self.carried.residue is None else update + self.carried.residue
@@ -63,7 +62,7 @@ class LocalRound:
         progress = Progress(task.weights)
         if self.privacy:
             chunks = self.privacy.chunks(rows, task.steps, view.learner.objective.network.trained)
-            expected = round(task.steps * recipe.sampling * self.privacy.rows(len(rows)))
+            expected = round(task.steps * recipe.sampling * self.privacy.rows)
             return view.learner.train(progress, self._guide(task.steps), chunks).weights, task.steps, expected
         if not len(rows):
             return task.weights, 0, 0
@@ -114,5 +113,5 @@ class LocalRound:
 
 
 def base_weight(view: View, privacy: Privacy | None) -> float:
-    rows = privacy.rows(len(view.train)) if privacy else len(view.train)
+    rows = privacy.rows if privacy else len(view.train)
     return min(rows, 1 if view.plan.recipe.weighting == "equal" else view.plan.recipe.max_weight)

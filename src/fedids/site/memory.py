@@ -17,6 +17,10 @@ class Memory(Stored):
     good_version: int = 0
     good_accuracy: float = 0
     good_weights: Array | None = None
+    # The weight that its variate has in the coordinator's mean.
+    member_weight: float = 0
+    # Under differential privacy: its row count as released, so that a restart does not pay for it again.
+    noised_rows: float = 0
 
     def knows(self, counted: int) -> bool:
         return counted in (0, self.committed.round) or (self.pending is not None and self.pending.round == counted)

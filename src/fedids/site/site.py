@@ -1,7 +1,7 @@
 """The privacy boundary. A site owns its flows, and all that leaves it is what `answer` returns."""
 
-import hashlib
-from dataclasses import dataclass, field
+import secrets
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +29,7 @@ from fedids.site.holding import Holding
 from fedids.site.hybrid import personalise
 from fedids.site.local import LocalRound, Tamper, base_weight
 from fedids.site.memory import Memory
-from fedids.site.privacy import Privacy
+from fedids.site.privacy import Privacy, chargeable, private_fields
 from fedids.site.view import MOST_ROWS, View
 
 # A site judges a global model only on at least this many validation rows.
@@ -51,6 +51,8 @@ class Site:
     # Its hybrid, once it has been told to personalise.
     detector: Detector | None = None
     view: View | None = None
+    # A changed log or option moves rows between the parts, so each start is charged as a new split.
+    _split: str = field(default_factory=lambda: secrets.token_hex(8))
 
     def __post_init__(self) -> None:
         if self.folder and (self.folder / "site.safetensors").exists():
@@ -67,8 +69,10 @@ class Site:
             }:
                 return Refusal(reason="fields")
             self.view = View(self.holding, task.plan, task.encoder, self.secret)
+        if task.plan.recipe.epsilon and not chargeable(task, self.holding.flows.fields):
+            return Refusal(reason="policy")
         try:
-            return self._answer(task, self.view, self._privacy(task))
+            return self._answer(task, self.view, self._privacy(self.view))
         except BudgetSpent:
             return Refusal(reason="budget")
 
@@ -76,13 +80,12 @@ class Site:
         match task:
             case Summarise() if task.statistic in STATISTICS:
                 exact = STATISTICS[task.statistic](view.sample(), **task.arguments)
-                sums = privacy.statistic(task.statistic, exact) if privacy else exact
-                return Sums(sums=sums) if sums else Refusal(reason="policy")
+                return Sums(sums=privacy.statistic(task.statistic, exact) if privacy else exact)
             case Train():
                 return self._train(task, view, privacy)
             case SumVariates() if task.plan.recipe.aggregation == "plain" or not task.counted:
-                self._remember(self.memory.settled(task.counted))
-                weight, variate = np.float32(base_weight(view, privacy)), self.memory.committed.variate
+                self._remember(self.memory.settled(task.counted).replace(member_weight=base_weight(view, privacy)))
+                weight, variate = np.float32(self.memory.member_weight), self.memory.committed.variate
                 variate = np.zeros(task.size, np.float32) if variate is None else variate * weight
                 return Sums(sums={"weight": np.asarray(weight), "variate": variate})
             case Evaluate():
@@ -103,13 +106,15 @@ class Site:
         return Description(
             protocol=PROTOCOL,
             format=flows.format,
-            fields=tuple(item for item in flows.fields if not (private and item.collected)),
+            fields=private_fields(flows.fields) if private else flows.fields,
             classes=classes,
             families={name: family for name, family in flows.families.items() if name in classes},
         )
 
     def _train(self, task: Train, view: View, privacy: Privacy | None) -> Sums:
         lost, memory = not self.memory.knows(task.counted), self.memory.settled(task.counted)
+        # A site that restarted on a longer log weighs more than the coordinator's variate allows for.
+        lost |= task.variate is not None and memory.member_weight != base_weight(view, privacy)
         checked = view.check(task.weights)
         if checked["verdicts"].sum() >= _JUDGING_ROWS and not self._much_worse(checked, view):
             memory = memory.replace(
@@ -140,13 +145,15 @@ class Site:
             labels = labels.clip(0)
         return tally(detector.score(values), labels, detector.calibration.threshold, len(detector.classes))
 
-    def _privacy(self, task: Planned) -> Privacy | None:
-        recipe = task.plan.recipe
+    def _privacy(self, view: View) -> Privacy | None:
+        recipe = view.plan.recipe
         if not recipe.epsilon:
             return None
         self.ledger = self.ledger or Ledger(recipe.epsilon, recipe.delta)
-        split = f"{self.secret} {recipe.validation_fraction}"
-        return Privacy(recipe, self.ledger, hashlib.sha256(split.encode()).hexdigest()[:16])
+        privacy = Privacy(recipe, self.ledger, self._split, self.memory.noised_rows)
+        if not privacy.rows:
+            self._remember(self.memory.replace(noised_rows=privacy.count(len(view.train))))
+        return replace(privacy, rows=self.memory.noised_rows)
 
     def _remember(self, memory: Memory) -> None:
         if self.folder:

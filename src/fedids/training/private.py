@@ -27,9 +27,9 @@ def clipped_sum(
 
     objective.rows(parameters, x, y, balance, plain := Mode(seed))
     at_outputs = jax.grad(probed)([jnp.zeros_like(outputs) for _, outputs in plain.dense])
-    squares = sum(
-        (jnp.square(inputs).sum(axis=1) + 1) * jnp.square(gradient).sum(axis=1)
-        for (inputs, _), gradient in zip(plain.dense, at_outputs, strict=True)
-    )
-    shrink = jnp.where(y >= 0, clip / jnp.maximum(jnp.sqrt(squares), clip), 0)
-    return jax.grad(lambda parameters: objective.rows(parameters, x, y, balance, Mode(seed)) @ shrink)(parameters)
+    layers = [(inputs, gradient) for (inputs, _), gradient in zip(plain.dense, at_outputs, strict=True)]
+    # Crafted weights could make one row's length underflow, or overflow and turn the whole sum into NaN.
+    squares = sum((jnp.square(i).sum(axis=1) + 1) * (jnp.square(g).sum(axis=1) + 1e-30) for i, g in layers)
+    used, shrink = ((y >= 0) & jnp.isfinite(squares))[:, None], (clip / jnp.maximum(jnp.sqrt(squares), clip))[:, None]
+    layers = [(jnp.where(used, inputs, 0), jnp.where(used, gradient * shrink, 0)) for inputs, gradient in layers]
+    return [part for inputs, gradient in layers for part in (inputs.T @ gradient, gradient.sum(axis=0))]
