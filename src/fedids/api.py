@@ -259,4 +259,4 @@ def _describe(name: str, flows: Flows, findings: list[str]) -> None:
     if flows.dropped:
         log.info("  Not features: %s.", ", ".join(f"{column} ({why})" for column, why in flows.dropped.items()))
     for note in dict.fromkeys((*flows.notes, *findings)):
-        log.warning("  %s", note)
+        log.warning("  %s: %s", name, note)

@@ -71,4 +71,5 @@ def make_sites(
         return held
     pooled = pool(held, recipe)
     dealt = deal(pooled, sites, Split.parse(split), seed)
-    return dealt | {"site-1": replace(dealt["site-1"], notes=pooled.notes)}
+    # What was noted about the pooled rows holds for every site.
+    return {name: replace(holding, notes=pooled.notes) for name, holding in dealt.items()}

@@ -129,7 +129,8 @@ def _needs(expressions: Collection[pl.Expr], fill: dict[str, pl.Expr]) -> set[st
 
 def _about(about: dict[str, pl.Expr], shared: dict[str, pl.Expr]) -> dict[str, pl.Expr]:
     if "start" in about:
-        about["end"] = about["start"] + shared.get("duration", pl.lit(0.0)).fill_nan(0).fill_null(0).clip(0, 1e9)
+        seconds = shared.get("duration", pl.lit(0.0))
+        about["end"] = about["start"] + pl.when(seconds.is_between(0, 1e9)).then(seconds).otherwise(0)
     if "protocol" in shared:
         about["proto"] = shared["protocol"]
     if "dst_packets" in shared:

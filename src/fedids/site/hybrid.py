@@ -87,6 +87,6 @@ def calibrated(view: View, detector: Detector) -> Detector:
     benign = histogram(detector.score(normal.sample(MOST_ROWS)[0]).margins)
     own = calibrate(calibration, recipe, benign)
     if not resolves(benign, recipe.alert_fpr):
-        notes.append("It has too few benign validation flows for a threshold of its own, so it takes the federation's.")
+        notes.append("Too few benign validation flows for a threshold of its own, so it takes the federation's.")
         own = calibration
     return detector.replace(calibration=own, notes=tuple(notes))
