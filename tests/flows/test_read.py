@@ -313,3 +313,10 @@ def test_json_numbers_in_quotes_are_numbers_and_words_are_reported():
     flows = Reader("log").feed(json_lines(records).encode())
     np.testing.assert_array_equal(column(flows, "duration"), [0.25, 2.5, np.nan])
     assert "line 3" in flows.notes[0]
+
+
+def test_an_infinite_duration_does_not_move_the_clock(tmp_path):
+    records = zeek_records(60)
+    records[10]["duration"] = "inf"
+    flows = read_flows(write(tmp_path, "conn.log", zeek_tsv(records)))
+    assert flows.about["end"][10] == flows.about["start"][10]

@@ -16,6 +16,7 @@ def demo(
     import shutil
     import tempfile
 
+    from fedids.api import load
     from fedids.cli.detect import detect
     from fedids.detection.runs import check_free
     from fedids.flows.synthetic import write_log, write_sites
@@ -31,11 +32,12 @@ def demo(
     site, today = logs[0].name.split(".")[0], write_log(out / "synthetic" / "today.conn.log", seed=1, flows=5000)
     print(f"\nAlerts at {site} on a new synthetic log, which also holds attacks that {site} never saw:")
     detect(out, [str(today)], site=site)
+    suspect = load(out, site).score(today).argmax()
     run, log = shlex.quote(str(out)), shlex.quote(str(today))
     print(
         "\nAll of this data is synthetic, so these figures say nothing about real networks. Try next:\n"
         f"  fedids detect {run} {log} --site {site} --all --format csv\n"
-        f"  fedids explain {run} {log} --site {site} --row 0\n"
+        f"  fedids explain {run} {log} --site {site} --row {suspect}\n"
         f"  fedids inspect {shlex.quote(str(out / 'synthetic' / logs[0].name))}\n"
         "  fedids train north.conn.log south.conn.log --out runs/mine\n"
         f"The report is {out / 'report.html'}."

@@ -1,5 +1,6 @@
 """Why a flow scored as it did: each field's part in the rise from the usual flow's margin to this one's."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -70,4 +71,6 @@ def shown(field: Field, value: float) -> Shown:
 def words(value: Shown, unit: str = "") -> str:
     if value is None or isinstance(value, str):
         return "missing" if value is None else value
+    if value == 1:
+        unit = re.sub(r"^(flow|host|port|byte|packet)s\b", r"\1", unit)
     return f"{value:.0f} {unit}".strip() if abs(value) >= 1000 else f"{value:.4g} {unit}".strip()

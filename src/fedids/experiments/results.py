@@ -57,6 +57,7 @@ def simulation_metrics(simulation: Simulation, outcome: Outcome, models: Models)
             for name, figures in sites.items():
                 result["sites"][name]["models"][kind] = figures
     if simulation.poison:
+        result["notes"] += ["The baselines trained on clean rows."] * ("pooled" in models)
         result["poison"] = {"kind": simulation.poison.kind, "sites": outcome.poisoned}
         if simulation.poison.kind == "backdoor" and tested:
             values, labels = exam.federation.sample()
