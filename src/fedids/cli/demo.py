@@ -31,7 +31,7 @@ def demo(
         shutil.copytree(scratch, out / "synthetic")
     site, today = logs[0].name.split(".")[0], write_log(out / "synthetic" / "today.conn.log", seed=1, flows=5000)
     print(f"\nAlerts at {site} on a new synthetic log, which also holds attacks that {site} never saw:")
-    detect(out, [str(today)], site=site)
+    detect(out, [str(today)], site=site, top=6)
     suspect = load(out, site).score(today).argmax()
     run, log = shlex.quote(str(out)), shlex.quote(str(today))
     print(
