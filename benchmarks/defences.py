@@ -32,7 +32,7 @@ VARIANTS = {
     "default, label-flip": {"poison": "label-flip"},
     "adversarial": {"settings": {"adversarial": 0.02}, "evade": True},
     "low-bandwidth": {"recipe": "low-bandwidth"},
-    "asynchronous": {"settings": {"buffer": 8}, "slow": SLOW},
+    "asynchronous": {"settings": {"buffer": 8, "rounds": 350}, "slow": SLOW},
     # A site has 300 rows, so 40 steps would be 17 passes over them in each round.
     "200 sites": {"sites": 200, "settings": {"rounds": 60, "steps": 10}},
 }
