@@ -117,7 +117,7 @@ def latency(folder, log, header, cells, seconds):
 
     def listen():
         for line in child.stdout:
-            heard.setdefault(json.loads(line)["src_ip"], time.perf_counter())
+            heard.setdefault(json.loads(line).get("src_ip"), time.perf_counter())
 
     listener, size, writes = threading.Thread(target=listen), round(RATE * TICK), []
     for i in range(len(lines) // size):

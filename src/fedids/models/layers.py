@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from math import prod
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -50,18 +51,17 @@ class Mode:
     def normal(self, shape: tuple[int, ...]) -> jax.Array:
         return jax.scipy.special.ndtri(((self.bits(shape) >> 9) + 0.5) / 2**23)
 
-    def standardise(self, x: jax.Array) -> jax.Array:
+    def standardise(self, x: jax.Array, gain: Any = 1, bias: Any = 0) -> jax.Array:
         """Batch normalisation. Mean squares are kept, not variances, because only those average over sites."""
         if self.training:
             axes = tuple(range(x.ndim - 1))
-            mean = x.mean(axes)
-            variance = jnp.square(x - mean).mean(axes)
-            moments = jnp.stack([mean, variance + mean**2])
+            mean, square = x.mean(axes), jnp.square(x).mean(axes)
         else:
-            moments = self.statistics[len(self.batch_statistics)]
-            mean, variance = moments[0], jnp.maximum(moments[1] - moments[0] ** 2, 0)
-        self.batch_statistics.append(moments)
-        return (x - mean) * jax.lax.rsqrt(variance + 1e-5)
+            mean, square = self.statistics[len(self.batch_statistics)]
+        self.batch_statistics.append(jnp.stack([mean, square]))
+        # As one scale and one shift, its gradient takes two sums over the batch, not five.
+        scale = gain * jax.lax.rsqrt(jnp.maximum(square - mean**2, 0) + 1e-5)
+        return x * scale + (bias - mean * scale)
 
 
 class Dense(eqx.Module):
@@ -97,7 +97,7 @@ class Hidden(eqx.Module):
         if self.gain is None:
             x = self.dense(x, mode)
         else:
-            x = mode.standardise(x @ self.dense.weight) * self.gain + self.dense.bias
+            x = mode.standardise(x @ self.dense.weight, self.gain, self.dense.bias)
         return mode.dropout(jax.nn.relu(x), self.dropout)
 
 

@@ -12,8 +12,8 @@ from fedids.flows.table import Flows
 from fedids.runtime import buffer
 from fedids.training.loop import Chunk
 
-# Steps in one call of the compiled loop.
-_CHUNK = 64
+# One call of the compiled loop takes about this many rows, so that the cost of the call itself is small.
+_CHUNK_ROWS = 8192
 _RUN_ON_DISK = 16
 _MIXED_ON_DISK = 8192
 
@@ -83,14 +83,15 @@ class Rows:
         # Any start of a shuffled pass is a fair sample, and cheaper than drawing one.
         parts.append(parts[0][:rest] if parts else self._draw(rest, rng))
         order, seed = np.concatenate(parts), int(rng.random() * 2**24)
-        for start in range(0, steps, _CHUNK):
-            positions = order[start * batch : (start + _CHUNK) * batch]
-            values, labels = _padded(self.take(positions), batch), _padded(self.labels[positions], batch)
+        most = max(1, _CHUNK_ROWS // batch)
+        for start in range(0, steps, most):
+            positions = order[start * batch : (start + most) * batch]
+            values, labels = _padded(self.take(positions), most, batch), _padded(self.labels[positions], most, batch)
             yield Chunk(values, labels, np.int32(len(positions) // batch), np.uint32(seed + start))
 
 
-def _padded(array: np.ndarray, batch: int) -> np.ndarray:
+def _padded(array: np.ndarray, steps: int, batch: int) -> np.ndarray:
     # The loop stops before the padding, so it need not be cleared.
-    padded = buffer((_CHUNK * batch, *array.shape[1:]), array.dtype)
+    padded = buffer((steps * batch, *array.shape[1:]), array.dtype)
     padded[: len(array)] = array
-    return padded.reshape(_CHUNK, batch, *array.shape[1:])
+    return padded.reshape(steps, batch, *array.shape[1:])
