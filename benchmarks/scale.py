@@ -1,78 +1,135 @@
-"""Whole-process time and peak memory as inputs grow, on synthetic flows: python benchmarks/scale.py PART...
+"""Whole-process time and peak memory of every path as inputs grow, on synthetic flows: python benchmarks/scale.py
 
-The parts are `commands` (Zeek logs of 10,000 to 10 million flows), `rows` (1 and 47 million rows in the CIC-IoT2023
-layout; it needs 7 GB in the folder for temporary files) and `sites` (1,000 of them).
+Commands, the API, explainers and recipes run on one Zeek log, and readers on a file of each format. `rows` trains on 1
+and 47 million rows in the CIC-IoT2023 layout, and `sites` on 1,000 sites. It needs 15 GB for temporary files.
 """
 
+import argparse
 import json
 import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
-import polars as pl
 from contender import print_table
+from inputs import WRITERS, zeek
 from scoring import measure
 
-from fedids.flows.formats.datasets import CIC_IOT2023
-from fedids.flows.synthetic import write_log
+from fedids.recipes.load import NAMED, load_recipe
 
 FEDIDS = [sys.executable, "-m", "fedids"]
+STUDY = 'seeds = [0]\n[data]\nflows = "flows.log"\n[settings]\nsites = 4\nrounds = 20\n'
+FRAME = "polars.read_csv(log, separator='\\t', skip_lines=7, has_header=False, new_columns=names, null_values='-')"
 
 
-def commands(folder, sizes=(10_000, 1_000_000, 10_000_000)):
+def python(code, *arguments):
+    return [sys.executable, "-c", f"import sys, fedids; *_, run, log = sys.argv; {code}", *arguments]
+
+
+def prepared(folder, size):
+    """The log, and a run that was trained on another."""
+    if not (folder / "run").exists():
+        measure([*FEDIDS, "train", zeek(folder / "small.log", 20_000), "--sites=4", f"--out={folder / 'run'}"])
+    return folder / "run", zeek(folder / "flows.log", size), f"--out={folder / 'out'}"
+
+
+def commands(folder, size):
+    run, log, out = prepared(folder, size)
+    (folder / "study.toml").write_text(STUDY)
+    store = folder / f"alerts-{size}.sqlite"
+    yield "`train --sites 4`", [*FEDIDS, "train", log, "--sites=4", out]
+    yield "`study`, one cell of 20 rounds", [*FEDIDS, "study", folder / "study.toml", out]
+    yield "`inspect`", [*FEDIDS, "inspect", log]
+    yield "`evaluate`", [*FEDIDS, "evaluate", run, log]
+    yield "`detect`", [*FEDIDS, "detect", run, log]
+    yield "`detect --all --format csv`", [*FEDIDS, "detect", run, log, "--all", "--format=csv"]
+    yield "`detect --store`", [*FEDIDS, "detect", run, log, f"--store={store}"]
+    yield "`report`, of that store", [*FEDIDS, "report", store, f"--out={folder / 'alerts.html'}"]
+    yield "`adapt`", [*FEDIDS, "adapt", run, log, "--site=new", "--force", out]
+    for method in ("saliency", "shap", "lime"):
+        yield f"`explain --method {method}`", [*FEDIDS, "explain", run, log, f"--row={size // 2}", f"--method={method}"]
+
+
+def api(folder, size):
+    """The other functions are what the commands call."""
+    run, log, _ = prepared(folder, size)
+    frame = f"import polars; names = open(log).read(999).splitlines()[5].split()[1:]; frame = {FRAME}"
+    yield "`predict`, of a path", python("fedids.load(run).predict(log)", run, log)
+    yield "`predict_proba`, of a Polars frame", python(f"{frame}; fedids.load(run).predict_proba(frame)", run, log)
+    yield "The same of a pandas frame", python(f"{frame}.to_pandas(); fedids.load(run).predict_proba(frame)", run, log)
+
+
+def readers(folder, size):
+    for name, write in WRITERS.items():
+        yield name, python("fedids.read_flows(log)", "", write(folder / "flows", size))
+
+
+def recipes(folder, size):
+    """Two rounds of at most one epoch, with all that comes before and after the rounds."""
+    _, log, out = prepared(folder, size)
+    variants = [(name, ()) for name in NAMED]
+    variants += [("fedavg", ["model=cnn"]), ("autoencoder", ["model=vae"])]
+    variants += [("default", [f"aggregation={how}"]) for how in ("masked", "encrypted")]
+    for name, changes in variants:
+        settings = [*changes, "rounds=2", f"epochs={min(1, load_recipe(name).epochs)}"]
+        command = [*FEDIDS, "train", log, "--sites=4", f"--recipe={name}", out, *(f"--set={s}" for s in settings)]
+        yield ", ".join(f"`{text}`" for text in (name, *changes)), command
+
+
+def by_size(part, folder, sizes):
     rows = {}
     for size in sizes:
-        log, run = write_log(folder / "flows.log", seed=4, flows=size, labelled=True), folder / f"run-{size}"
-        for name, arguments in {
-            "train, 4 sites": ["train", log, "--sites=4", f"--out={run}"],
-            "inspect": ["inspect", log],
-            "evaluate": ["evaluate", run, log],
-            "detect": ["detect", run, log],
-            "explain": ["explain", run, log, "--row=5000"],
-            "adapt": ["adapt", run, log, "--site=new", f"--out={run}-new", "--force"],
-        }.items():
-            seconds, peak = measure([*FEDIDS, *arguments], 3 if name == "detect" and size == sizes[0] else 1)
+        for name, command in part(folder, size):
+            # The first size also fills the compilation cache.
+            for _ in range(1 + (size == sizes[0])):
+                shutil.rmtree(folder / "out", ignore_errors=True)
+                seconds, peak = measure(command)
             rows.setdefault(name, []).append(f"{seconds:.1f} s, {peak:,.0f} MB")
-    print_table(["Command", *(f"{size:,} flows" for size in sizes)], [[name, *cells] for name, cells in rows.items()])
-    print(f"fedids --help: {measure([*FEDIDS, '--help'], 5)[0]:.2f} s\n")
+            print(f"{name}, {size:,}: {rows[name][-1]}", file=sys.stderr)
+    print_table([part.__name__, *(f"{size:,} flows" for size in sizes)], [[name, *row] for name, row in rows.items()])
 
 
-def write_iot(path, count):
-    rng, names = np.random.default_rng(0), [names.split(",")[0].split("|")[0] for names in CIC_IOT2023.classes.values()]
-    labels, columns = rng.integers(len(names), size=count), list(CIC_IOT2023.named)
-    values = np.exp(rng.normal(size=(len(names), len(columns)))[labels] + 3 * rng.normal(size=(count, len(columns))))
-    table = pl.DataFrame(values, schema=columns, orient="row").with_columns(label=pl.Series(names).gather(labels))
-    table.write_csv(path, float_precision=2)
-    return path
+def trained(folder, *arguments):
+    """The seconds, the peak memory and the rounds of `fedids train`."""
+    shutil.rmtree(folder / "out", ignore_errors=True)
+    seconds, peak = measure([*FEDIDS, "train", *arguments, f"--out={folder / 'out'}"])
+    return seconds, peak, json.loads((folder / "out" / "metrics.json").read_text())["rounds"]
 
 
 def rows(folder):
     """The large input is 47 links to the small one, which fedids reads like any other files."""
-    one, table = write_iot(folder / "one.csv", 1_000_000), []
+    one, table = WRITERS["CIC-IoT2023"](folder / "one.csv", 1_000_000), []
     (folder / "many").mkdir()
     for i in range(47):
         os.link(one, folder / "many" / f"part-{i}.csv")
     for count, data in ((1_000_000, one), (47_000_000, folder / "many")):
-        seconds, peak = measure([*FEDIDS, "train", data, "--sites=10", f"--out={folder / str(count)}"])
-        rounds = json.loads((folder / str(count) / "metrics.json").read_text())["rounds"]
-        training, trained = (sum(record[key] for record in rounds) for key in ("seconds", "rows_trained"))
-        per_row = (seconds - training) / count, training / trained
+        seconds, peak, rounds = trained(folder, data, "--sites=10")
+        training, total = (sum(record[key] for record in rounds) for key in ("seconds", "rows_trained"))
+        per_row = (seconds - training) / count, training / total
         table.append([f"{count:,}", f"{seconds:.0f}", *(f"{1e6 * time:.2f}" for time in per_row), f"{peak:,.0f}"])
     print_table(["Rows", "Seconds", "µs a row, all but rounds", "µs a row trained", "Peak memory (MB)"], table)
 
 
 def sites(folder):
-    data, table = write_iot(folder / "sites.csv", 200_000), []
-    for rounds in (3, 9):
-        arguments = ["train", data, "--sites=1000", f"--set=rounds={rounds}", f"--out={folder / f'sites-{rounds}'}"]
-        seconds, peak = measure([*FEDIDS, *arguments])
-        table.append([str(rounds), f"{seconds:.0f}", f"{peak:,.0f}"])
+    data, table = WRITERS["CIC-IoT2023"](folder / "sites.csv", 200_000), []
+    for count in (3, 30):
+        seconds, peak, _ = trained(folder, data, "--sites=1000", f"--set=rounds={count}")
+        table.append([str(count), f"{seconds:.0f}", f"{peak:,.0f}"])
     print_table(["Rounds with 1,000 sites", "Seconds", "Peak memory (MB)"], table)
 
 
-if __name__ == "__main__":
-    for part in sys.argv[1:] or ("commands", "rows", "sites"):
+def main():
+    parts = {part.__name__: part for part in (commands, api, readers, recipes, rows, sites)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--sizes", type=int, nargs="+", default=[10_000, 1_000_000, 10_000_000])
+    options = parser.parse_args()
+    print(f"fedids --help: {measure([*FEDIDS, '--help'], 5)[0]:.2f} s\n")
+    for part in map(parts.get, options.only):
         with tempfile.TemporaryDirectory() as scratch:
-            {"commands": commands, "rows": rows, "sites": sites}[part](Path(scratch))
+            part(Path(scratch)) if part in (rows, sites) else by_size(part, Path(scratch), options.sizes)
+
+
+if __name__ == "__main__":
+    main()

@@ -17,8 +17,14 @@ if not jax.config.values["jax_compilation_cache_dir"]:
     jax.config.update("jax_compilation_cache_dir", str(_cache))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
-# Splitting one small matrix product over threads costs more than it gains, and would tie results to the core count.
-_OPTIONS = {"xla_cpu_multi_thread_eigen": False, "xla_cpu_prefer_vector_width": 512}
+# Splitting one small product or loop over threads costs more than it gains, and would tie results to the core count.
+_OPTIONS = {
+    "xla_cpu_multi_thread_eigen": False,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_prefer_vector_width": 512,
+    # Lets a loop update its weights in place.
+    "xla_cpu_copy_insertion_use_region_analysis": True,
+}
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
