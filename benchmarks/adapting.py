@@ -14,7 +14,6 @@ from fedids.experiments.simulation import Simulation
 from fedids.experiments.sources import make_sites, name_sources
 from fedids.monitoring.adapt import candidate
 from fedids.monitoring.correction import Verdicts
-from fedids.monitoring.gate import alerts
 from fedids.recipes.load import load_recipe
 
 logs = name_sources(sorted(Path(os.environ["FEDIDS_DATA"], "zeek/labelled").iterdir()))
@@ -28,7 +27,7 @@ attacks = np.concatenate([flows.matrix(old.fields, rows) for flows, rows in atta
 half, values = len(site) // 2, site.matrix(old.fields)
 labelled = replace(site, values=site.values[:half], labels=site.labels[:half], about=site.about[:half])
 unlabelled = replace(labelled, labels=np.full(half, -1, np.int16))
-false = values[:half][alerts(old, values[:half])]
+false = values[:half][old.alerts(values[:half])]
 detectors = {"before": old}
 for name, flows, marked in (
     ("unlabelled", unlabelled, 0),
@@ -41,6 +40,4 @@ for name, flows, marked in (
     detectors[f"{name} ({failed or 'taken'})"] = tried.detector
 print(f"{len(site) - half:,} later flows of the site, {len(attacks):,} attacks of the others, {len(false)} verdicts")
 for name, detector in detectors.items():
-    print(
-        f"{name}: {alerts(detector, values[half:]).sum()} false alerts, {alerts(detector, attacks).mean():.1%} recall"
-    )
+    print(f"{name}: {detector.alerts(values[half:]).sum()} false alerts, {detector.alerts(attacks).mean():.1%} recall")

@@ -16,7 +16,8 @@ from figures import get, mean_and_spread
 import fedids
 from fedids.experiments.evasion import Evasion
 from fedids.experiments.poisoning import KINDS, Poison
-from fedids.experiments.results import exam_for, models_of, simulation_metrics
+from fedids.experiments.results import models_of, simulation_metrics
+from fedids.experiments.scoring import Exam
 from fedids.experiments.simulation import Simulation
 from fedids.experiments.sources import make_sites
 from fedids.recipes.load import load_recipe
@@ -49,7 +50,7 @@ def run(flows, seed, recipe="default", settings=None, sites=10, poison=None, slo
     metrics = {"seconds": time.perf_counter() - began}
     metrics |= simulation_metrics(simulation, outcome, {"global": models_of(simulation, outcome)["global"]})
     if evade:
-        values, labels = exam_for(simulation, outcome).federation.sample()
+        values, labels = Exam(simulation.holdings, outcome.shared.fields, outcome.shared.classes).federation.sample()
         metrics["evaded"] = [
             ((Evasion(method, strength).score(outcome.shared, values, labels).margins > 0) == (labels > 0)).mean()
             for method in ("fgsm", "pgd")

@@ -5,65 +5,23 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
-
-import numpy as np
+from typing import Any
 
 from fedids.detection import runs
-from fedids.detection.detector import Detector, Scores
+from fedids.detection.detector import Detector
+from fedids.detection.loaded import LoadedDetector
 from fedids.detection.metrics import Metrics
 from fedids.errors import InputError as InputError
+from fedids.fields import Depth
 from fedids.flows import read
+from fedids.flows.reading import Reading
 from fedids.flows.table import Flows
 from fedids.models.catalogue import MODELS, Factory
 from fedids.recipes.load import load_recipe
 from fedids.recipes.schema import Recipe
+from fedids.wording import listed
 
-Depth = Literal["binary", "family", "category", "attack"]
 log = logging.getLogger("fedids")
-
-
-@dataclass(frozen=True)
-class LoadedDetector:
-    detector: Detector
-
-    @property
-    def classes(self) -> tuple[str, ...]:
-        """The columns of `predict_proba`, with `benign` first."""
-        return self.detector.classes
-
-    def predict(self, data: Any) -> np.ndarray:
-        """The likeliest class of each flow."""
-        return np.array(self.classes)[self._scores(data).classes]
-
-    def predict_proba(self, data: Any) -> np.ndarray:
-        return self._scores(data).probabilities
-
-    def score(self, data: Any) -> np.ndarray:
-        """From 0 to 1. Above 0.5, an attack is likelier than not."""
-        return self._scores(data).attack
-
-    def alerts(self, data: Any) -> np.ndarray:
-        """Whether each flow passes the alert threshold."""
-        return self._scores(data).margins > self.detector.calibration.threshold
-
-    def explain(self, data: Any, row: int = 0, method: str = "saliency") -> dict[str, Any]:
-        """Why one flow got its score, by `saliency`, `shap` or `lime`."""
-        from fedids.detection.explanations import explain
-
-        return explain(self.detector, self._values(data), row, method)
-
-    def _scores(self, data: Any) -> Scores:
-        return self.detector.score(self._values(data))
-
-    def _values(self, data: Any) -> np.ndarray:
-        flows = _flows(data, read.Reading(labelled=False))
-        if hasattr(data, "shape") and len(flows) != len(data):
-            raise InputError(
-                f"Only {len(flows):,} of the table's {len(data):,} rows are flows, so results would not line up with "
-                f"its rows. {' '.join(flows.notes)} Remove those rows, or pass fedids.read_flows(table)."
-            )
-        return flows.matrix(self.detector.fields)
 
 
 @dataclass(frozen=True)
@@ -74,7 +32,7 @@ class Run:
 
     def detector(self, site: str | None = None) -> LoadedDetector:
         if site is not None and site not in self.hybrids:
-            raise InputError(f"The run has no site '{site}'. Its sites: {', '.join(list(self.hybrids)[:12])}.")
+            raise InputError(f"The run has no site '{site}'. Its sites: {listed(self.hybrids)}.")
         return LoadedDetector(self.shared if site is None else self.hybrids[site])
 
 
@@ -86,7 +44,7 @@ def read_flows(
     classes: Depth = "category",
     rules: str | Path | None = None,
 ) -> Flows:
-    return _flows(data, read.Reading(label, benign, classes, Path(rules) if rules else None))
+    return _flows(data, Reading(label, benign, classes, Path(rules) if rules else None))
 
 
 def train(
@@ -115,7 +73,7 @@ def train(
     from fedids.experiments import results, sources
     from fedids.experiments.poisoning import Poison
     from fedids.experiments.simulation import Simulation
-    from fedids.flows.audit import audit
+    from fedids.flows.audit import announce
     from fedids.web.report import write_report
 
     if seed < 0:
@@ -130,11 +88,9 @@ def train(
     if folder:
         runs.check_free(folder, resume)
     named = sources.name_sources(data, pooled=sites is not None or split is not None)
-    reading = read.Reading(label, benign, classes, Path(rules) if rules else None)
+    reading = Reading(label, benign, classes, Path(rules) if rules else None)
     tables = sources.read_sources(named, reading, chosen, split)
-    audits = {name: audit(flows, thorough=False) for name, flows in tables.items()}
-    for name, flows in tables.items():
-        _describe(name, flows, audits[name]["findings"])
+    audits = {name: announce(name, flows) for name, flows in tables.items()}
     holdings = sources.make_sites(tables, chosen, seed, sites, split, test_fraction)
     simulation = Simulation(holdings, chosen, seed, attack, earlier=earlier, threads=threads)
     outcome = simulation.run(folder and folder / runs.CHECKPOINT, on_round)
@@ -184,7 +140,7 @@ def study(
     file: str | Path, out: str | Path, *, full: bool = False, settings: Mapping[str, Any] | None = None
 ) -> Metrics:
     """Run the study in a TOML file, or go on with it, and write its report."""
-    from fedids.experiments.study import run_study
+    from fedids.experiments.studies.run import run_study
     from fedids.web.report import write_study_report
 
     result = run_study(Path(file), Path(out), full, settings)
@@ -245,18 +201,10 @@ def register_model(factory: Factory, name: str | None = None) -> str:
     return name
 
 
-def _flows(data: Any, reading: read.Reading) -> Flows:
+def _flows(data: Any, reading: Reading) -> Flows:
     if isinstance(data, Flows):
         return data
     flows = read.read_flows(data, reading)
     for note in flows.notes:
         log.warning("%s: %s", flows.source, note)
     return flows
-
-
-def _describe(name: str, flows: Flows, findings: list[str]) -> None:
-    log.info("%s: %s flows, %s, %d classes.", name, f"{len(flows):,}", flows.format, len(flows.class_counts()))
-    if flows.dropped:
-        log.info("  Not features: %s.", ", ".join(f"{column} ({why})" for column, why in flows.dropped.items()))
-    for note in dict.fromkeys((*flows.notes, *findings)):
-        log.warning("  %s: %s", name, note)

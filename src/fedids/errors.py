@@ -2,10 +2,22 @@
 
 import importlib
 from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class InputError(ValueError):
     """Bad input or usage. The message names the file, the cause and the remedy."""
+
+
+def first_fault(error: "ValidationError") -> tuple[str, str]:
+    """Where it is, with list items counted from 1, and what is wrong."""
+    fault = error.errors()[0]
+    place = " ".join(str(part + 1 if isinstance(part, int) else part) for part in fault["loc"])
+    cause = "there is no such key" if fault["type"] == "extra_forbidden" else fault["msg"]
+    return place, cause.removeprefix("Value error, ").rstrip(".")
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
@@ -13,6 +25,9 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise InputError(
-            f"This needs {module}, which is not installed. In the fedids checkout, run: pip install '.[{extra}]'"
-        ) from error
+        from importlib.metadata import requires
+
+        # The libraries are named one by one, since fedids itself may have come from a wheel or a git URL.
+        lines = [line.split(";") for line in requires("fedids") or ()]
+        wanted = " ".join(library.strip() for library, *marker in lines if extra in "".join(marker).split("'"))
+        raise InputError(f"This needs the extra fedids[{extra}]. Install it with: pip install {wanted}") from error

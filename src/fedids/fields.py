@@ -2,11 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 BENIGN = "benign"
 # The class of an attack that is not told apart from the others.
 ATTACK = "attack"
 UNLABELLED = -1
+# How finely labels tell attacks apart.
+Depth = Literal["binary", "family", "category", "attack"]
+
 SHARED = "shared"
 CONTEXT = "context"
 

@@ -1,21 +1,69 @@
-"""Writing files so that a crash or a full disk leaves the old content whole."""
+"""Small jobs on files: writing one whole or not at all, locking one, and reading TOML."""
 
+import fcntl
 import os
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+from fedids.errors import InputError
 
 
-def write_atomically(path: Path, content: bytes | str, mode: int = 0o666) -> None:
+@contextmanager
+def replacing(path: Path, mode: int = 0o666) -> Iterator[Path]:
+    """A file to fill, which then takes the place of `path`. A crash or a full disk leaves the old content whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
     try:
-        with open(partial, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(content.encode() if isinstance(content, str) else content)
-            file.flush()
-            os.fsync(file.fileno())
+        partial.unlink(missing_ok=True)
+        partial.touch(mode)
+        allowed = partial.stat().st_mode
+        yield partial
+        # A library may have put a file of its own there.
+        partial.chmod(allowed)
+        _sync(partial)
         partial.replace(path)
         # Otherwise a power cut could undo the rename, and with it a charge to a privacy ledger.
-        folder = os.open(path.parent, os.O_RDONLY)
-        os.fsync(folder)
-        os.close(folder)
+        _sync(path.parent)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes | str, mode: int = 0o666) -> None:
+    with replacing(path, mode) as partial:
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def locked(path: Path, otherwise: str) -> Iterator[None]:
+    """`otherwise` is the error if another process holds the file or folder."""
+    with _opened(path) as descriptor:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(otherwise) from None
+        yield
+
+
+def read_toml(path: Path, what: str, remedy: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError, RecursionError) as error:
+        cause = getattr(error, "strerror", None) or f"it is not valid TOML ({error})"
+        raise InputError(f"{path} cannot be read as {what}: {cause}. {remedy}") from None
+
+
+def _sync(path: Path) -> None:
+    with _opened(path) as descriptor:
+        os.fsync(descriptor)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)

@@ -1,5 +1,6 @@
 """Typed records with arrays, as bytes: JSON and its arrays in one safetensors file. Nothing in one can run."""
 
+import json
 import zlib
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -11,7 +12,7 @@ from pydantic_core import from_json
 from safetensors import SafetensorError
 
 from fedids.errors import InputError
-from fedids.files import write_atomically
+from fedids.files import replacing
 
 FORMAT = 1
 
@@ -49,7 +50,12 @@ class Stored(Record):
 
     def save(self, path: Path, mode: int = 0o666) -> None:
         tensors = to_tensors(self)
-        write_atomically(path, safetensors.numpy.save(tensors | {"crc32": _checksum(tensors)}), mode)
+        # Straight to the file: the checkpoint of many sites is too large to copy.
+        with replacing(path, mode) as partial:
+            try:
+                safetensors.numpy.save_file(tensors | {"crc32": _checksum(tensors)}, partial)
+            except SafetensorError as error:
+                raise OSError(0, str(error).rpartition("error: ")[2], str(path)) from error
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -73,9 +79,21 @@ def to_tensors(record: Record, exclude: dict | None = None) -> dict[str, np.ndar
     return arrays | {"json": np.frombuffer(text.encode(), np.uint8)}
 
 
-def check_format(version: int, path: Path) -> None:
-    if version > FORMAT:
-        raise InputError(f"{path} has format {version}, and this fedids reads up to {FORMAT}. Upgrade fedids.")
+def check_format(version: int, path: Path, known: int = FORMAT) -> None:
+    if version > known:
+        raise InputError(f"{path} has format {version}, and this fedids reads up to {known}. Upgrade fedids.")
+
+
+def read_json(path: Path, keys: tuple[str, ...], remedy: str) -> dict[str, Any]:
+    """These keys of a JSON file that has a format version."""
+    try:
+        content = json.loads(path.read_bytes())
+        check_format(content["format"], path)
+        return {key: content[key] for key in keys}
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged. {remedy}") from error
 
 
 def _checksum(tensors: dict[str, np.ndarray]) -> np.ndarray:

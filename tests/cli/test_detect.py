@@ -14,6 +14,7 @@ from polars.testing import assert_frame_equal
 import fedids
 from fedids.detection.runs import load_detector
 from fedids.errors import InputError
+from fedids.flows import sources
 from fedids.flows.synthetic import write_log
 from fedids.monitoring.store import open_store, read_verdicts
 from tests.watching import command, detect, header_and_lines, running, small_run, table, today, wait_for, with_source
@@ -50,7 +51,21 @@ def test_a_shuffled_log_scores_like_the_ordered_one(tmp_path):
     header, lines = header_and_lines()
     order = np.random.default_rng(0).permutation(len(lines))
     (log := tmp_path / "conn.log").write_text("".join([header, *(lines[i] for i in order)]))
-    np.testing.assert_array_equal(table(log, "--all")["score"], table(today(), "--all")["score"][order])
+    expected, detector = table(today(), "--all")["score"][order], fedids.load(small_run())
+    np.testing.assert_array_equal(table(log, "--all")["score"], expected)
+    for data in (log, fedids.read_flows(log)):
+        np.testing.assert_array_equal(detector.score(data), expected)
+    assert detector.explain(log, 7)["score"] == expected[7]
+
+
+def test_the_library_scores_and_explains_alike_in_small_batches(monkeypatch):
+    detector = fedids.load(small_run())
+    whole, row = detector.predict_proba(today()), detector.explain(today(), 3456)
+    monkeypatch.setattr(sources, "CHUNK_BYTES", 50_000)
+    np.testing.assert_array_equal(detector.predict_proba(today()), whole)
+    assert detector.explain(today(), 3456) == row
+    with pytest.raises(InputError, match="rows 0 to 3999"):
+        detector.explain(today(), 4000)
 
 
 def test_flows_without_host_context_are_told_of(tmp_path, caplog):

@@ -61,8 +61,7 @@ def test_a_reversed_log_gives_no_host_context(tmp_path):
 def test_names_cannot_drive_the_terminal(tmp_path):
     (tmp_path / "a.csv").write_text("size\x1b[2J,label\n1,benign\n2,[red]scan\x07\n")
     text = run(tmp_path / "a.csv")
-    assert r"size\x1b[2J" in text
-    assert r"[red]scan\x07" in text
+    assert "size\ufffd[2J" in text and "[red]scan\ufffd" in text
 
 
 @pytest.mark.parametrize("form", ["published", "renamed", "generic"])

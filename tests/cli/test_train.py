@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import pytest
 
 import fedids
 from fedids.cli import main
+from fedids.experiments.baselines import train_baselines
 from fedids.experiments.poisoning import triggered
 from fedids.experiments.simulation import Simulation
 from fedids.fields import SHARED, Field
@@ -139,6 +141,29 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(run, tmp_path, monkeypatch
     monkeypatch.setattr(os, "fsync", sync)
     code, _, error = run(*train, "--resume")
     assert code == 0 and "Round 3/8" not in error and "Round 4/8" in error
+
+
+def test_a_write_that_fails_halfway_leaves_the_old_file_and_nothing_else(tmp_path):
+    detector, path = Simulation(small_sites(small_recipe()), small_recipe()).run().shared, tmp_path / "detector"
+    detector.save(path, 0o640)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(OSError, match="File too large"):
+            detector.replace(site="new").save(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert list(tmp_path.iterdir()) == [path] and path.stat().st_mode & 0o777 == 0o640
+    assert type(detector).load(path).site is None
+
+
+def test_a_diverging_baseline_is_left_out_and_the_run_is_kept(caplog):
+    recipe = small_recipe()
+    sites = small_sites(recipe)
+    state = Simulation(sites, recipe).run().state
+    wild = state.replace(plan=state.plan.replace(recipe=recipe.changed(rate=1e30, step_clip=0)))
+    assert train_baselines(sites, state).keys() == {"local", "pooled"}
+    assert train_baselines(sites, wild) == {} and "no baseline for pooled" in caplog.text
 
 
 def test_test_rows_have_no_effect_on_any_detector():

@@ -11,12 +11,12 @@ import pytest
 pytest.importorskip("nvflare")
 
 from fedids.deployment import coordinate as coordinating
-from fedids.deployment import join as joining
+from fedids.deployment import member
 from fedids.deployment.coordinate import coordinate, deployed_recipe
 from fedids.deployment.join import join
 from fedids.detection import runs
 from fedids.errors import InputError
-from fedids.flows.read import Reading
+from fedids.flows.reading import Reading
 from fedids.flows.synthetic import write_log
 from fedids.site.policy import Policy
 from fedids.transport.flare import authority
@@ -67,7 +67,7 @@ class Parties:
 
 @pytest.fixture
 def parties(tmp_path, monkeypatch):
-    for module in (coordinating, joining):
+    for module in (coordinating, member):
         monkeypatch.setattr(module, "write_report", lambda *_: None)
     with loopback_only(), ExitStack() as links:
         # After a failure, a party that is left waiting would keep dialling.

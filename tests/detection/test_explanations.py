@@ -8,6 +8,8 @@ from typer.testing import CliRunner
 import fedids
 from fedids.cli import app
 from fedids.detection.explanations import METHODS, explain
+from fedids.detection.loaded import LoadedDetector
+from fedids.flows.table import Flows
 from tests.detection.test_reasons import linear
 from tests.learnt import learnt
 
@@ -50,5 +52,6 @@ def test_the_command_prints_and_plots(tmp_path):
 
 @pytest.mark.parametrize(("row", "method"), [(-1, "shap"), (1, "shap"), (0, "magic")])
 def test_a_wrong_row_or_method_is_refused(row, method):
+    flows = Flows("one", "table", linear().fields, np.zeros((1, 4), "f"), None)
     with pytest.raises(fedids.InputError, match="There is no"):
-        explain(linear(), np.zeros((1, 4), np.float32), row, method)
+        LoadedDetector(linear()).explain(flows, row, method)

@@ -1,10 +1,13 @@
 """Small synthetic files for the readers' tests."""
 
+import ipaddress
 import json
 
 import numpy as np
+import polars as pl
 
 from fedids.fields import SHARED
+from fedids.flows.rules import Rule, Rules
 
 ZEEK_FIELDS = (
     "ts uid id.orig_h id.orig_p id.resp_h id.resp_p proto service duration orig_bytes resp_bytes conn_state "
@@ -57,6 +60,11 @@ def names(flows):
 
 def classes(flows):
     return [None if label < 0 else flows.classes[label] for label in flows.labels]
+
+
+def in_networks(addresses, networks):
+    rule = Rule("inside", {"src": [ipaddress.ip_network(network, strict=False) for network in networks]})
+    return Rules("rules", (rule,)).label(pl.DataFrame({"src": addresses})).is_not_null()
 
 
 def assert_same(found, expected):

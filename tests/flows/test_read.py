@@ -16,7 +16,9 @@ from hypothesis import strategies as st
 from fedids.errors import InputError
 from fedids.fields import CONTEXT
 from fedids.flows import read, sources
-from fedids.flows.read import Reader, Reading, read_batches, read_flows
+from fedids.flows.read import read_batches, read_flows
+from fedids.flows.reader import Reader
+from fedids.flows.reading import Reading
 from tests.flows.samples import assert_same, classes, column, json_lines, names, write, zeek_records, zeek_tsv
 
 RECORDS = zeek_records(60, labelled=True)
@@ -253,7 +255,8 @@ def test_small_batches_spilled_to_disk_equal_one_in_memory(tmp_path, monkeypatch
     assert isinstance(flows.values, np.memmap) and names(flows) == ["size", "word"] and not flows.notes
     assert_same(flows, expected)
     batches = list(read_batches(path))
-    assert len(batches) > 5 and [name for batch in batches for name in classes(batch)] == classes(expected)
+    assert len(batches) > 5
+    np.testing.assert_array_equal(np.concatenate([batch.matrix(expected.fields) for batch in batches]), expected.values)
 
 
 def test_a_folder_is_read_in_time_order_without_its_other_logs(tmp_path):

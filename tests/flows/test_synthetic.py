@@ -5,9 +5,10 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import recall_score
 
 from fedids.flows import synthetic
-from fedids.flows.read import Reading, read_flows
-from fedids.flows.rules import in_networks
+from fedids.flows.read import read_flows
+from fedids.flows.reading import Reading
 from fedids.flows.synthetic import ATTACKS, SITES, write_log, write_sites
+from tests.flows.samples import in_networks
 
 
 @pytest.fixture(scope="module")

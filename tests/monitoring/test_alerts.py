@@ -24,7 +24,7 @@ def add(grouper, sources, ends, margins):
     flows = pl.DataFrame({"src": sources, "end": np.array(ends, float), "margin": np.array(margins, np.float32)})
     others = dict.fromkeys(("src_port", "dst", "dst_port", "proto"))
     flows = flows.with_columns(**others, start="end", kind=pl.lit("scan"), handshake=True, row=0)
-    return grouper.add(flows, flows.select("margin").to_numpy(), 0)
+    return grouper.add(flows.with_row_index(), flows.select("margin").to_numpy(), 0)
 
 
 @given(

@@ -1,5 +1,7 @@
 """The command line: thin commands over the API. Heavy libraries are imported inside each command."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -26,6 +28,11 @@ app.add_typer(federation.app, name="federation")
 
 
 def main() -> None:
+    # Importing the libraries makes many objects and no garbage, so searching them often only slows the start.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    # A thread that comes back from Polars or JAX would otherwise wait 5 ms for its turn at Python.
+    sys.setswitchinterval(0.0002)
     log = logging.getLogger("fedids")
     log.handlers = [Messages()]
     log.setLevel(logging.INFO)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fedids.errors import InputError
+from fedids.errors import InputError, first_fault
 
 Store = Annotated[Path, Argument(metavar="RUN|STORE", help="An alert store, or the run that holds it.")]
 log = logging.getLogger("fedids")
@@ -45,7 +45,7 @@ def report(
     try:
         filters = Filters.model_validate({"since": since, "until": until, "order": "priority"})
     except ValidationError as error:
-        name = error.errors()[0]["loc"][0]
+        name = first_fault(error)[0]
         raise InputError(f"--{name} is not a time. Write it like 2025-01-06 or 2025-01-06T09:00+01:00.") from error
     if filters.since and filters.until and filters.since >= filters.until:
         raise InputError("--since must come before --until.")

@@ -6,6 +6,7 @@ from typer import Option
 from fedids.cli import options
 from fedids.cli.output import percent, print_table
 from fedids.cli.summary import print_models
+from fedids.fields import Depth
 
 
 def evaluate(
@@ -14,7 +15,7 @@ def evaluate(
     site: options.Site = None,
     label: options.Label = None,
     benign: options.Benign = None,
-    classes: Annotated[options.Depth | None, Option(help="How finely to read labels. Default: as in training.")] = None,
+    classes: Annotated[Depth | None, Option(help="How finely to read labels. Default: as in training.")] = None,
     rules: options.Rules = None,
     evade: Annotated[
         str | None, Option(metavar="METHOD:STRENGTH", help="Attack up to 50,000 flows first: fgsm, pgd or transfer.")

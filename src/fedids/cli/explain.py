@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from fedids.cli import options
-from fedids.cli.output import print_table, printable
+from fedids.cli.output import print_table
+from fedids.wording import printable
 
 _SHOWN = 10
 
@@ -21,12 +22,13 @@ def explain(
 ) -> None:
     """Show which fields gave one flow its score."""
     from fedids import api
-    from fedids.detection import explanations
     from fedids.detection.reasons import words
 
     found = api.load(run, site).explain(data, row, method)
     if plot:
-        explanations.plot(found, plot)
+        from fedids.web import explanation_plot
+
+        explanation_plot.plot(found, plot)
     if as_json:
         print(json.dumps(found, indent=1))
         return

@@ -89,7 +89,7 @@ def join(
 ) -> None:
     """Take part as one site, and keep its own detector. The same command goes on after a stop."""
     from fedids.deployment.join import join
-    from fedids.flows.read import Reading
+    from fedids.flows.reading import Reading
 
     with round_progress() as show:
         metrics = join(kit, data, out, Reading(label, benign, classes, rules), test_fraction, seed, show)

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from fedids.cli.options import Benign, Classes, Data, Json, Label, Rules
+from fedids.wording import printable
 
 
 def inspect(
@@ -22,7 +23,8 @@ def inspect(
     """Show the format, classes and features of flows, with duplicates and columns that give the label away."""
     from fedids.flows.audit import audit, summary
     from fedids.flows.formats.declare import LABEL
-    from fedids.flows.read import Reading, read_flows
+    from fedids.flows.read import read_flows
+    from fedids.flows.reading import Reading
 
     reading = Reading(label=label, benign=benign, classes=classes, rules=rules)
     reports = []
@@ -53,13 +55,8 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
         "Findings": report["findings"] or ["none"],
     }
     width = max(shutil.get_terminal_size().columns, 60)
-    yield _printable(report["source"])
+    yield printable(report["source"])
     for title, texts in sections.items():
         for i, text in enumerate(filter(None, texts)):
             start = f"  {'' if i else title:12}"
-            yield textwrap.fill(_printable(text), width, initial_indent=start, subsequent_indent=" " * 16)
-
-
-def _printable(text: str) -> str:
-    """Names come from the user's file, and must not drive the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+            yield textwrap.fill(printable(text), width, initial_indent=start, subsequent_indent=" " * 16)

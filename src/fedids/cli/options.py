@@ -5,12 +5,14 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from fedids.fields import Depth
+
 Run = Annotated[Path, Argument(metavar="RUN", help="A folder written by train, join or adapt.")]
 Data = Annotated[list[str], Argument(metavar="DATA...", help="Files or folders of flows.")]
 Out = Annotated[Path, Option("--out", metavar="RUN", help="The folder to write.")]
 Label = Annotated[str | None, Option("--label", metavar="COLUMN", help="The column that holds the labels.")]
 Benign = Annotated[str | None, Option("--benign", metavar="VALUE", help="The label of normal traffic.")]
-Depth = Literal["binary", "family", "category", "attack"]
+Format = Literal["table", "csv", "eve", "ocsf"]
 Classes = Annotated[Depth, Option("--classes", help="How finely to tell attacks apart.")]
 Rules = Annotated[Path | None, Option("--rules", metavar="FILE", help="Label flows by address and time rules.")]
 RecipeName = Annotated[

@@ -1,16 +1,12 @@
 """Messages, tables and the progress bar. Text from users' files is shown, never acted on."""
 
 import logging
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-
-def printable(text: str) -> str:
-    """Control characters could drive the terminal."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "\N{REPLACEMENT CHARACTER}", text)
+from fedids.wording import printable
 
 
 class Messages(logging.Handler):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from fedids.cli.output import printable
+from fedids.wording import printable
 
 
 def study(

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from fedids.cli.output import percent, print_table
+from fedids.wording import KINDS, grouped, listed
 
 log = logging.getLogger("fedids")
 
-_NAMES = {"local": "local-only"}
 _MOST_SITES = 20
 
 
@@ -16,7 +16,7 @@ def print_models(title: str, models: Mapping[str, Any]) -> None:
     header = "Model", "Accuracy", "Macro-F1", "Binary\naccuracy", "Recall", "FPR", "Alert\nrecall", "Alert\nFPR"
     rows = [
         [
-            _NAMES.get(name, name),
+            KINDS.get(name, name),
             *map(percent, (m["accuracy"], m["macro_f1"], binary["accuracy"], binary["recall"])),
             *(percent(binary["fpr"], 2), percent(m["alerts"]["recall"]), percent(m["alerts"]["fpr"], 2)),
         ]
@@ -47,22 +47,18 @@ def _part(models: Mapping[str, Any], key: str) -> dict[str, Any]:
 
 def _print_unseen(models: Mapping[str, Any], sites: Mapping[str, Any]) -> None:
     rows = [
-        [name, ", ".join(site["unseen"][:3]) + f" and {len(site['unseen']) - 3} more" * (len(site["unseen"]) > 3)]
+        [name, listed(site["unseen"], 3)]
         + [percent(site["models"].get(kind, {}).get("unseen_detected")) for kind in models]
         for name, site in list(sites.items())[:_MOST_SITES]
     ]
     if rows:
         rows.append([f"mean of {len(sites)}", "", *(percent(m["unseen_detected"]) for m in models.values())])
-        header = "Site", "Never saw", *(_NAMES.get(kind, kind) for kind in models)
+        header = "Site", "Never saw", *(KINDS.get(kind, kind) for kind in models)
         print_table("Attacks detected, of classes that the site never saw (%)", header, rows, text_columns=2)
 
 
 def _print_notes(metrics: Mapping[str, Any]) -> None:
-    by_note: dict[str, list[str]] = {}
-    for name, site in metrics["sites"].items():
-        for note in site.get("notes", ()):
-            by_note.setdefault(note, []).append(name)
-    notes = [f"{', '.join(names) if len(names) <= 8 else f'{len(names)} sites'}: {n}" for n, names in by_note.items()]
+    notes = grouped({name: site.get("notes", ()) for name, site in metrics["sites"].items()})
     if privacy := metrics["privacy"]:
         notes.append(f"Privacy per record: epsilon {privacy['epsilon']:.2f} at delta {privacy['delta']:g}.")
     if metrics["suspects"]:

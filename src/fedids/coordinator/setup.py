@@ -13,7 +13,7 @@ from fedids.features.encoder import Encoder
 from fedids.features.fitting import fit_encoder
 from fedids.features.profile import Profile
 from fedids.features.statistics import STATISTICS, Ask, Sample
-from fedids.fields import ATTACK, distinct_classes
+from fedids.fields import ATTACK, CONTEXT, distinct_classes
 from fedids.models.network import Network, network_for
 from fedids.packing import Arrays
 from fedids.privacy.accounting import noise_for
@@ -22,6 +22,7 @@ from fedids.protocol.checks import Expected
 from fedids.protocol.messages import Describe, Description, Plan, Summarise, Summed
 from fedids.protocol.transport import Transport, exchange
 from fedids.recipes.schema import Recipe
+from fedids.wording import listed
 
 SumOverSites = Callable[[Summed, Expected], Total]
 # An earlier run's network and encoder are taken as they are, so these cannot change.
@@ -35,14 +36,16 @@ def make_plan(transport: Transport, recipe: Recipe, seed: int, earlier: Detector
     replies = dict(exchange(transport, dict.fromkeys(transport.sites(), Describe(recipe=recipe))))
     described = {site: reply for site, reply in replies.items() if isinstance(reply, Description)}
     if not described:
-        raise InputError(f"No site can take part. {reasons({site: why_unusable(r) for site, r in replies.items()})}")
+        raise InputError(f"No site can take part. {_reasons({site: why_unusable(r) for site, r in replies.items()})}")
     if earlier is None:
         return agree(described, recipe, seed)
     if changed := [key for key in _INHERITED if getattr(recipe, key) != getattr(earlier.recipe, key)]:
         raise InputError(f"The earlier run differs in {', '.join(changed)}. Leave --recipe and these settings out.")
+    if not recipe.host_context and any(item.group == CONTEXT for item in earlier.fields):
+        raise InputError("The earlier run uses host context, and this recipe does not. Train without --start-from.")
     for site, description in described.items():
         if missing := {item.key for item in earlier.fields} - {item.key for item in description.fields}:
-            names = ", ".join(sorted(name for _, name in missing)[:12])
+            names = listed(sorted(name for _, name in missing))
             raise InputError(f"{site} lacks fields of the earlier run: {names}. Train afresh, without --start-from.")
     known = next(iter(described.values())).replace(
         fields=earlier.fields, classes=earlier.classes, families=earlier.families
@@ -93,7 +96,7 @@ def first_state(plan: Plan, total: SumOverSites, sites: int, earlier: Detector |
     )
 
 
-def reasons(left_out: dict[str, str]) -> str:
+def _reasons(left_out: dict[str, str]) -> str:
     return " ".join(f"{site}: {reason}." for site, reason in list(left_out.items())[:5])
 
 
@@ -103,7 +106,7 @@ def _asker(plan: Plan, total: SumOverSites) -> Ask:
         task = Summarise(plan=plan, encoder=encoder.arrays(), statistic=statistic, arguments=arguments)
         result = total(task, Expected(empty))
         if not result.counted:
-            raise InputError(f"No site's statistics could be used. {reasons(result.left_out)}")
+            raise InputError(f"No site's statistics could be used. {_reasons(result.left_out)}")
         if statistic != "histogram":
             return result.sums
         # Noise fills every empty bin, so a private count must stand well clear of it.

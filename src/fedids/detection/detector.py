@@ -45,7 +45,7 @@ class Scores(NamedTuple):
 
 
 class Scorer(NamedTuple):
-    """The arrays that scoring needs. JAX can differentiate `probabilities` and `margins`."""
+    """The arrays that scoring needs. JAX can differentiate `probabilities`."""
 
     encoder: Encoder
     weights: np.ndarray
@@ -113,6 +113,9 @@ class Detector(Stored):
             np.float32(10**self.recipe.score_digits) if self.recipe.score_digits else None,
         )
 
+    def alerts(self, values: np.ndarray) -> np.ndarray:
+        return self.score(values).margins > self.calibration.threshold
+
     def score(self, values: np.ndarray) -> Scores:
         """`values` has one column for each of `fields`."""
         network, scorer, count = self.network, self.scorer, len(values)
@@ -154,9 +157,9 @@ def blend(shared: Any, own: Any, mix: Any, xp: Any = jnp) -> Any:
     return xp.where(attacks, attack * kind, (1 - whether) * shared + whether * own)
 
 
-def margins(probabilities: jax.Array) -> jax.Array:
-    attack, benign = probabilities[:, 1:].sum(axis=1), probabilities[:, 0]
-    return jnp.clip(jnp.log(attack + 1e-30) - jnp.log(benign + 1e-30), -LIMIT, LIMIT)
+def log_odds(probabilities: Any, xp: Any = jnp) -> Any:
+    """Of attack. A margin is this, cut off at LIMIT."""
+    return xp.log(probabilities[:, 1:].sum(axis=1) + 1e-30) - xp.log(probabilities[:, 0] + 1e-30)
 
 
 @partial(compiled, static_argnums=0)
@@ -170,7 +173,7 @@ def _score(network: Network, scorer: Scorer, blocks: jax.Array, count: jax.Array
         if scorer.kin is not None:
             votes *= jnp.asarray(scorer.kin)[(votes @ scorer.kin).argmax(axis=1)]
         probabilities = scorer.given_out(probabilities)
-        return probabilities, margins(probabilities), votes.argmax(axis=1).astype(jnp.int16)
+        return probabilities, log_odds(probabilities).clip(-LIMIT, LIMIT), votes.argmax(axis=1).astype(jnp.int16)
 
     def step(i: jax.Array, results: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         return tuple(whole.at[i].set(part) for whole, part in zip(results, judge(blocks[i]), strict=True))

@@ -1,30 +1,23 @@
 """One flow's score, explained by saliency, SHAP or LIME. Weights are in log-odds of attack, one for each field."""
 
-from io import BytesIO
-from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from fedids.detection.detector import Detector
-from fedids.detection.reasons import reason, words
+from fedids.detection.detector import Detector, log_odds
+from fedids.detection.reasons import reason
 from fedids.errors import InputError, import_extra
-from fedids.files import write_atomically
 
 _SAMPLES = 2000
 _BACKGROUND = 16
 _CANDIDATES = 4096
-_PLOTTED = 12
 
 
 def explain(detector: Detector, values: np.ndarray, row: int, method: str = "saliency") -> dict[str, Any]:
     """A hybrid is explained as a whole, and so are its global and its local model."""
     if method not in METHODS:
         raise InputError(f"There is no method '{method}'. Choose from {', '.join(METHODS)}.")
-    if not 0 <= row < len(values):
-        raise InputError(f"There is no row {row}. The {len(values):,} flows are rows 0 to {len(values) - 1}.")
     flow, usual = values[row], detector.profile.usual
     background = usual[None] if method == "saliency" else _background(detector, values)
     models = {}
@@ -38,28 +31,6 @@ def explain(detector: Detector, values: np.ndarray, row: int, method: str = "sal
     whole = _judgement(detector, flow)
     about = {"row": int(row), "method": method, "site": detector.site, "background_flows": len(background)}
     return about | whole | {"alert": whole["margin"] > detector.calibration.threshold, "models": models}
-
-
-def plot(explanation: dict[str, Any], path: Path) -> None:
-    """One bar chart for each model, in the format that the file's ending names."""
-    from matplotlib.figure import Figure
-
-    if (kind := path.suffix[1:].lower()) not in ("png", "svg", "pdf"):
-        raise InputError(f"{path}: the name of a plot must end in .png, .svg or .pdf.")
-    models = explanation["models"]
-    figure = Figure((9, 3.4 * len(models)), layout="constrained")
-    panels = figure.subplots(len(models), sharex=True, squeeze=False)[:, 0]
-    for axes, (name, model) in zip(panels, models.items(), strict=True):
-        fields = model["fields"][:_PLOTTED][::-1]
-        weights = [item["weight"] for item in fields]
-        labels = [f"{f['field']} = {words(f['value'], f['unit'])} (usual: {words(f['usual'])})"[:70] for f in fields]
-        axes.barh(range(len(fields)), weights, color=["#c0392b" if weight > 0 else "#2874a6" for weight in weights])
-        axes.set_yticks(range(len(fields)), labels, parse_math=False)
-        axes.set_title(f"Row {explanation['row']}, {name} model: score {model['score']:.3f}")
-        axes.axvline(0, color="black", linewidth=0.8)
-    panels[-1].set_xlabel(f"Log-odds of attack, by {explanation['method']}")
-    figure.savefig(image := BytesIO(), format=kind)
-    write_atomically(path, image.getvalue())
 
 
 def _models(detector: Detector) -> dict[str, Detector]:
@@ -91,8 +62,8 @@ def _saliency(model: Detector, flow: np.ndarray, background: np.ndarray) -> np.n
 
     def margin(x: jax.Array) -> jax.Array:
         # Neither rounded nor cut off, as a score is: either would flatten the gradient.
-        p = scorer.probabilities(network, (x if encoder.projection is None else x @ encoder.projection)[None])[0]
-        return jnp.log(p[1:].sum() + 1e-30) - jnp.log(p[0] + 1e-30)
+        projected = x if encoder.projection is None else x @ encoder.projection
+        return log_odds(scorer.probabilities(network, projected[None]))[0]
 
     parts = np.nan_to_num(np.asarray(jax.jit(jax.grad(margin))(inputs))) * (inputs - usual)
     return parts if encoder.source is None else np.bincount(encoder.source, parts, len(flow))

@@ -10,8 +10,9 @@ from fedids.detection.detector import Detector
 from fedids.detection.metrics import Metrics
 from fedids.errors import InputError
 from fedids.files import write_atomically
-from fedids.packing import FORMAT, check_format
+from fedids.packing import FORMAT, read_json
 from fedids.recipes.load import as_toml
+from fedids.wording import listed
 
 MANIFEST = "run.json"
 CHECKPOINT = "checkpoint.safetensors"
@@ -59,14 +60,7 @@ def read_manifest(folder: Path) -> dict:
         if (folder / CHECKPOINT).exists():
             raise InputError(f"{folder} is an unfinished run. Repeat its command with --resume.")
         raise InputError(f"{folder} is not a run: it has no {MANIFEST}. Give the folder that --out named.")
-    try:
-        manifest = json.loads((folder / MANIFEST).read_bytes())
-        check_format(manifest["format"], folder)
-        return manifest | {"sites": list(manifest["sites"]), "own_site": manifest["own_site"]}
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{folder / MANIFEST} is damaged. Restore it from a copy, or train again.") from error
+    return read_json(folder / MANIFEST, ("sites", "own_site"), "Restore it from a copy, or train again.")
 
 
 def read_metrics(folder: Path) -> Metrics:
@@ -82,7 +76,7 @@ def detector_path(folder: Path, site: str | None = None) -> Path:
     if (site := site or manifest["own_site"]) is None:
         return folder / "global.safetensors"
     if site not in manifest["sites"]:
-        known = ", ".join(manifest["sites"][:12]) or "none"
+        known = listed(manifest["sites"]) or "none"
         raise InputError(f"{folder} has no site '{site}'. Its sites: {known}. Make a new one with `fedids adapt`.")
     return folder / "sites" / f"{check_site_name(site)}.safetensors"
 

@@ -1,10 +1,12 @@
 """What a federation is compared with: each site alone, and all rows in one place."""
 
+import logging
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from fedids.coordinator.state import State
 from fedids.detection.detector import Detector
+from fedids.errors import InputError
 from fedids.experiments.simulation import Simulation
 from fedids.experiments.splits import pool
 from fedids.recipes.schema import Recipe
@@ -19,25 +21,24 @@ _BETWEEN_SITES = (
 )
 
 
-def train_baselines(holdings: Mapping[str, Holding], state: State) -> tuple[dict[str, Detector], Detector]:
-    """Local-only detectors for the sites that have rows to learn from, and the pooled one.
-
-    All use the run's recipe, classes and encoder, so only the rows differ.
-    """
-    with ThreadPoolExecutor(cores()) as workers:
-        pooled = workers.submit(train_pooled, holdings, state)
-        local = {name: workers.submit(_alone, holding, state, state.steps) for name, holding in holdings.items()}
-        detectors = {name: detector for name, job in local.items() if (detector := job.result())}
-        return detectors, pooled.result()
+# A kind of model, as each site has it.
+Models = dict[str, Mapping[str, Detector]]
 
 
-def train_pooled(holdings: Mapping[str, Holding], state: State) -> Detector:
-    """It takes as many steps as the sites together, up to `max_steps` a round."""
+def train_baselines(holdings: Mapping[str, Holding], state: State, local: bool = True) -> Models:
+    """With the run's recipe, classes and encoder, so only the rows differ. One that diverges is left out."""
     recipe = state.plan.recipe
+    # The pooled model takes as many steps as the sites together, up to `max_steps` a round.
     together = max(state.steps, min(state.steps * len(holdings), recipe.max_steps))
-    whole = _alone(pool(holdings, recipe, state.plan.fields), state, together)
-    assert whole is not None
-    return whole
+    with ThreadPoolExecutor(cores()) as workers:
+        pooled = workers.submit(_alone, "pooled", pool(holdings, recipe, state.plan.fields), state, together)
+        jobs = {
+            name: workers.submit(_alone, name, held, state, state.steps) for name, held in holdings.items() if local
+        }
+        models: Models = {"local": {name: detector for name, job in jobs.items() if (detector := job.result())}}
+        if whole := pooled.result():
+            models["pooled"] = dict.fromkeys(holdings, whole)
+    return {kind: detectors for kind, detectors in models.items() if detectors}
 
 
 def for_one_site(recipe: Recipe) -> Recipe:
@@ -45,7 +46,7 @@ def for_one_site(recipe: Recipe) -> Recipe:
     return recipe.changed(**defaults, algorithm="fedavg", hybrid_steps=0)
 
 
-def _alone(holding: Holding, state: State, steps: int) -> Detector | None:
+def _alone(name: str, holding: Holding, state: State, steps: int) -> Detector | None:
     plan = state.plan.replace(recipe=for_one_site(state.plan.recipe))
     view = View(holding, plan, state.encoder, plan.seed)
     if not len(view.train):
@@ -60,4 +61,8 @@ def _alone(holding: Holding, state: State, steps: int) -> Detector | None:
         weights=weights,
         good_weights=weights,
     )
-    return Simulation({"alone": holding}, plan.recipe, plan.seed, threads=1).run(start=start).hybrids["alone"]
+    try:
+        return Simulation({"alone": holding}, plan.recipe, plan.seed, threads=1).run(start=start).hybrids["alone"]
+    except InputError as error:
+        logging.getLogger("fedids").warning("There is no baseline for %s. %s", name, error)
+        return None

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fedids.detection.detector import Detector, Scorer, Scores
+from fedids.detection.detector import Detector, Scorer, Scores, log_odds
 from fedids.errors import InputError
 from fedids.features.encoder import Encoder
 from fedids.models.network import Network
@@ -52,8 +52,7 @@ class Evasion:
 def _push(network: Network, steps: int, scorer: Scorer, x: jax.Array, attack: jax.Array, strength: float) -> jax.Array:
     def wrongness(x: jax.Array) -> jax.Array:
         # Log-odds, since a sure score has no gradient left.
-        p = scorer.given_out(scorer.probabilities(network, x)) + 1e-30
-        return (jnp.log(p[:, 1:].sum(axis=1)) - jnp.log(p[:, 0])) @ (1 - 2 * attack)
+        return log_odds(scorer.given_out(scorer.probabilities(network, x))) @ (1 - 2 * attack)
 
     def step(_: int, moved: jax.Array) -> jax.Array:
         moved += strength * min(1, 2.5 / steps) * jnp.sign(jnp.nan_to_num(jax.grad(wrongness)(moved)))

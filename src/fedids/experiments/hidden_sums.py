@@ -8,11 +8,11 @@ from fedids.coordinator.sums import PlainSums, Summer
 from fedids.errors import InputError
 from fedids.privacy.encrypted import Key
 from fedids.protocol.masking import FEWEST
+from fedids.protocol.messages import Answer
 from fedids.protocol.transport import Transport
 from fedids.recipes.schema import Recipe
 from fedids.site.encrypting import Encrypting
 from fedids.site.masking import Masking
-from fedids.transport.threads import Answer
 
 
 def hide(answers: Mapping[str, Answer], recipe: Recipe) -> tuple[dict[str, Answer], Callable[[Transport], Summer]]:

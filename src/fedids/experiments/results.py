@@ -1,19 +1,14 @@
 """A simulation's metrics: the coordinator's own, and what scoring the sites' test rows adds."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from fedids.coordinator.summary import run_metrics
 from fedids.detection.detector import Detector
 from fedids.detection.metrics import Metrics, ratio
-from fedids.experiments.baselines import train_baselines
+from fedids.experiments.baselines import Models, train_baselines
 from fedids.experiments.poisoning import triggered
 from fedids.experiments.scoring import Exam, all_classes
 from fedids.experiments.simulation import Outcome, Simulation
-
-# A kind of model, as each site has it.
-Models = dict[str, Mapping[str, Detector]]
 
 
 def models_of(simulation: Simulation, outcome: Outcome, baselines: bool = False) -> Models:
@@ -24,28 +19,17 @@ def models_of(simulation: Simulation, outcome: Outcome, baselines: bool = False)
         return {name: detector.replace(encoder=hybrid.encoder) for name, hybrid in outcome.hybrids.items()}
 
     models: Models = {"global": at_sites(outcome.shared), "hybrid": outcome.hybrids}
-    if baselines:
-        local, pooled = train_baselines(simulation.holdings, outcome.state)
-        models |= {"local": local, "pooled": dict.fromkeys(outcome.sites, pooled)}
-    return models
-
-
-def exam_for(simulation: Simulation, outcome: Outcome) -> Exam:
-    tables = {id(holding.flows): holding.flows for holding in simulation.holdings.values()}.values()
-    return Exam(simulation.holdings, outcome.shared.fields, all_classes(outcome.shared, tables))
+    return models | (train_baselines(simulation.holdings, outcome.state) if baselines else {})
 
 
 def simulation_metrics(simulation: Simulation, outcome: Outcome, models: Models) -> Metrics:
-    result, exam = run_metrics(outcome.state, outcome.shared), exam_for(simulation, outcome)
+    tables = dict.fromkeys(holding.flows for holding in simulation.holdings.values())
+    exam = Exam(simulation.holdings, outcome.shared.fields, all_classes(outcome.shared, tables))
+    result = run_metrics(outcome.state, outcome.shared)
     known, hybrids = result["sites"], outcome.hybrids
     result["sites"] = {
-        name: {
-            "rows": dict(zip(("train", "validation", "test"), map(len, holding.parts), strict=True)),
-            "classes": {c: int(n) for c, n in zip(exam.classes, exam.training_counts[name], strict=True) if n},
-            "unseen": [exam.classes[i] for i in exam.unseen(name)],
-            "notes": [*holding.notes, *(hybrids[name].notes if name in hybrids else ())],
-            "models": {},
-        }
+        name: exam.about(name)
+        | {"notes": [*holding.notes, *(hybrids[name].notes if name in hybrids else ())], "models": {}}
         | known.get(name, {})
         for name, holding in simulation.holdings.items()
     }

@@ -90,6 +90,14 @@ class Exam:
         counts = self.training_counts
         return np.flatnonzero(((counts[site] == 0) & (self._trained > 0))[1:]) + 1
 
+    def about(self, site: str) -> Metrics:
+        counts = zip(self.classes, self.training_counts[site], strict=True)
+        return {
+            "rows": self.holdings[site].sizes,
+            "classes": {name: int(count) for name, count in counts if count},
+            "unseen": [self.classes[i] for i in self.unseen(site)],
+        }
+
     def sit(self, detectors: Mapping[str, Detector]) -> tuple[Metrics, dict[str, Metrics]]:
         """One kind of model, as each site has it: its figures over all sites' own test rows, and those of each site."""
         count = len(self.classes)

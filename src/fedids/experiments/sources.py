@@ -10,7 +10,8 @@ from fedids.detection.runs import check_site_name
 from fedids.errors import InputError
 from fedids.experiments.simulation import site_secret
 from fedids.experiments.splits import Split, deal, pool
-from fedids.flows.read import Reading, read_flows
+from fedids.flows.read import read_flows
+from fedids.flows.reading import Reading
 from fedids.flows.table import Flows
 from fedids.protocol.agreement import check_classes
 from fedids.recipes.schema import Recipe

@@ -40,10 +40,10 @@ class Split:
 def pool(holdings: Mapping[str, Holding], recipe: Recipe, fields: Sequence[Field] | None = None) -> Holding:
     """Several sites' rows as one site's, each row in the part that it was in."""
     held = list(holdings.values())
-    tables = list({id(holding.flows): holding.flows for holding in held}.values())
-    starts = dict(zip(map(id, tables), np.cumsum([0, *map(len, tables)]), strict=False))
+    tables = list(dict.fromkeys(holding.flows for holding in held))
+    starts = dict(zip(tables, np.cumsum([0, *map(len, tables)]), strict=False))
     train, validation, test = (
-        np.concatenate([holding.parts[i] + int(starts[id(holding.flows)]) for holding in held]) for i in range(3)
+        np.concatenate([holding.parts[i] + int(starts[holding.flows]) for holding in held]) for i in range(3)
     )
     notes = tuple(dict.fromkeys(note for holding in held for note in holding.notes))
     if len(tables) == 1:

@@ -1,5 +1,6 @@
 """What would make a score on these flows look better or worse than it is. The audit names things and drops nothing."""
 
+import logging
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +32,17 @@ def audit(flows: Flows, thorough: bool = True) -> dict[str, Any]:
     scored = _score_columns(flows, _THOROUGH_SCORED if thorough else _QUICK_SCORED)
     findings = [*map(_shortcut_finding, scored["shortcuts"]), *_repeat_findings(repeats, len(flows))]
     return {**summary(flows), **repeats, **scored, "findings": findings}
+
+
+def announce(name: str, flows: Flows) -> dict[str, Any]:
+    """A quick audit of a site's flows, which is also logged."""
+    facts, log = audit(flows, thorough=False), logging.getLogger("fedids")
+    log.info("%s: %s flows, %s, %d classes.", name, f"{len(flows):,}", flows.format, len(facts["classes"]))
+    if flows.dropped:
+        log.info("  Not features: %s.", ", ".join(f"{column} ({why})" for column, why in flows.dropped.items()))
+    for note in dict.fromkeys((*flows.notes, *facts["findings"])):
+        log.warning("  %s: %s", name, note)
+    return facts
 
 
 def summary(flows: Flows) -> dict[str, Any]:

@@ -1,8 +1,10 @@
 """Cells to numbers, words and times, however they were spelt."""
 
 import re
+import secrets
 import unicodedata
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from functools import lru_cache
 
 import numpy as np
@@ -11,6 +13,10 @@ import polars as pl
 from fedids.errors import InputError
 
 MISSING = ("", "-", "(empty)", "?", "na", "n/a", "#n/a", "nan", "null", "<na>")
+# The cells by which a column's kind is judged.
+_JUDGED = 2000
+# Nobody can craft two words with one hash.
+_SEED = secrets.randbits(63)
 _PROTOCOLS = {"6": "tcp", "17": "udp", "1": "icmp", "58": "icmp", "ipv6-icmp": "icmp", "icmp6": "icmp"}
 _PROTOCOLS["icmpv6"] = "icmp"
 _TRUTH = {"true": "1", "false": "0", "∞": "inf"}
@@ -20,6 +26,9 @@ _EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 _WITH_COMMA = r"^[-+]?(\d*|\d{1,3}(\.\d{3})+),\d+(e[-+]?\d+)?$|^[-+]?\d{1,3}(\.\d{3}){2,}$"
 _WITH_POINT = r"^[-+]?(\d*|\d{1,3}(,\d{3})+)\.\d+(e[-+]?\d+)?$|^[-+]?\d{1,3}(,\d{3}){2,}$"
 _DAY_AND_MONTH = r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d{2})\b"
+_YEAR_FIRST = re.compile(
+    r"\d{4}([-/])\d\d\1\d\d([T ])\d\d:\d\d:\d\d(\.(?:\d{3}){1,3})?(Z|[-+][01]\d:?[0-5]\d)?", re.ASCII
+)
 _DATES = ("%Y-%m-%d", "%d-%b-%Y", "%d %B %Y", "%B %d %Y")
 _CLOCKS = (" %H:%M:%S%.f%#z", " %H:%M:%S%.f", " %I:%M:%S%.f %p", " %H:%M", " %I:%M %p", "")
 
@@ -31,7 +40,7 @@ def present(cells: pl.Series) -> pl.Series:
 
 
 def _mostly(cells: pl.Series, pattern: str) -> bool:
-    text = present(cells.drop_nulls().head(2000))
+    text = present(cells.drop_nulls().head(0 if cells.dtype.is_numeric() else _JUDGED))
     return text.str.contains(pattern).sum() > 0.7 * len(text)
 
 
@@ -45,7 +54,18 @@ def looks_like_times(cells: pl.Series) -> bool:
 
 def looks_like_numbers(cells: pl.Series) -> bool:
     pattern = "(?i)^([-+\u2212]?([\\d.,\\s'\u2019]+(e[-+]?\\d+)?%?|inf|infinity)|0x[\\da-f]+|true|false)$"
-    return cells.dtype.is_numeric() or present(cells).is_empty() or _mostly(present(cells), pattern)
+    if cells.dtype.is_numeric():
+        return True
+    first = present(cells.head(2 * _JUDGED))
+    text = first if len(first) >= _JUDGED else present(cells)
+    return text.is_empty() or _mostly(text, pattern)
+
+
+def distinct_rows(cells: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:
+    """Each row once, and every row's index among those. Words repeat, so work on them is done for these alone."""
+    hashes = cells.hash_rows(_SEED)
+    firsts = hashes.arg_unique()
+    return cells[firsts], hashes.replace_strict(hashes[firsts], np.arange(len(firsts))).to_numpy()
 
 
 @lru_cache(maxsize=4096)
@@ -114,10 +134,14 @@ class Spelling:
         if cells.dtype.is_numeric():
             return self._counted(cells.cast(pl.Float64))
         text = cells.cast(pl.String)
-        seconds = _parse_times(text, "%Y-%m-%dT%H:%M:%S%.f%#z")
-        if seconds.null_count() == text.null_count():
+        if (seconds := _like_the_first(text)) is not None:
             return seconds
+        distinct, index = distinct_rows(text.to_frame())
+        return self._any_times(distinct.to_series()).gather(index)
+
+    def _any_times(self, text: pl.Series) -> pl.Series:
         text = text.str.strip_chars()
+        seconds = _parse_times(text, "%Y-%m-%dT%H:%M:%S%.f%#z")
         seconds = seconds.fill_null(self._counted(text.str.replace(",", ".").cast(pl.Float64, strict=False)))
         text = self._year_first(text).str.replace(r"^(\d{4})[/.](\d+)[/.]", "$1-$2-").str.replace(r"(\d)T", "$1 ")
         text = text.str.replace(r"(:\d\d),(\d)", "$1.$2").str.replace_all(",", "").str.replace(" ?(UTC|GMT)$", "Z")
@@ -154,5 +178,16 @@ def _epoch_seconds(ticks: pl.Series) -> pl.Series:
     return pl.Series(ticks.name, np.where(np.abs(seconds) <= 1e11, seconds, np.nan), nan_to_null=True)
 
 
-def _parse_times(text: pl.Series, pattern: str) -> pl.Series:
-    return text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False).dt.epoch("us") / 1e6
+def _like_the_first(text: pl.Series) -> pl.Series | None:
+    """A program writes all its times alike, and an exact pattern is parsed many times as fast as a loose one."""
+    if not (found := _YEAR_FIRST.fullmatch(text.first(ignore_nulls=True) or "")):  # type: ignore[arg-type]
+        return None
+    dash, gap, fraction, zone = found.groups("")
+    pattern = f"%Y{dash}%m{dash}%d{gap}%H:%M:%S{f'%.{len(fraction) - 1}f' * bool(fraction)}{zone}"
+    offset = datetime.strptime(zone or "Z", "%z").utcoffset() or timedelta()
+    seconds = _parse_times(text, pattern, offset // timedelta(microseconds=1))
+    return seconds if seconds.null_count() == text.null_count() else None
+
+
+def _parse_times(text: pl.Series, pattern: str, offset: int = 0) -> pl.Series:
+    return (text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False).dt.epoch("us") - offset) / 1e6

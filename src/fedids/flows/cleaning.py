@@ -14,25 +14,25 @@ UNREADABLE = "Rows that could not be read"
 
 
 @dataclass
-class Tally:
+class Faults:
     """Where a reader is, and what it has had to leave out."""
 
     file: str
     unit: str = "line"
     line: int = 0
     # What went wrong, to how often and where first.
-    faults: dict[str, tuple[int, str]] = field(default_factory=dict)
+    found: dict[str, tuple[int, str]] = field(default_factory=dict)
 
     def add(self, what: str, lines: np.ndarray, detail: str = "") -> None:
         if len(lines):
-            count, first = self.faults.get(what, (0, f"{self.unit} {self.line + lines[0] + 1} of {self.file}{detail}"))
-            self.faults[what] = count + len(lines), first
+            count, first = self.found.get(what, (0, f"{self.unit} {self.line + lines[0] + 1} of {self.file}{detail}"))
+            self.found[what] = count + len(lines), first
 
     def notes(self) -> tuple[str, ...]:
-        return tuple(f"{what}: {count:,}, the first at {where}." for what, (count, where) in self.faults.items())
+        return tuple(f"{what}: {count:,}, the first at {where}." for what, (count, where) in self.found.items())
 
 
-def clean(plan: Plan, parsed: Parsed, spelling: Spelling, tally: Tally) -> tuple[pl.DataFrame, pl.DataFrame]:
+def clean(plan: Plan, parsed: Parsed, spelling: Spelling, faults: Faults) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The readable rows twice: the format's columns under its names and as their kinds, and the cells as they came."""
     raw = parsed.cells
     columns = {name: plan.format.named[plan.names[name]] for name in raw.columns if name in plan.names}
@@ -42,7 +42,7 @@ def clean(plan: Plan, parsed: Parsed, spelling: Spelling, tally: Tally) -> tuple
         # Two spellings of one column, such as nfdump's src4_addr and src6_addr, fill each other's gaps.
         own = plan.names[name]
         merged[own] = merged[own].fill_null(cells) if own in merged else cells
-    readable = _readable(parsed, typed, columns, tally)
+    readable = _readable(parsed, typed, columns, faults)
     frame = pl.DataFrame(merged)
     return (frame, raw) if readable is None else (frame.filter(readable), raw.filter(readable))
 
@@ -69,7 +69,7 @@ def _cast(cells: pl.Series, kind: type[pl.DataType]) -> pl.Series:
 
 
 def _readable(
-    parsed: Parsed, typed: dict[str, pl.Series], columns: dict[str, Column], tally: Tally
+    parsed: Parsed, typed: dict[str, pl.Series], columns: dict[str, Column], faults: Faults
 ) -> np.ndarray | None:
     """Which rows to keep, or None for all. A row with one bad cell is kept, with that value missing."""
     raw, unreadable = parsed.cells, np.array(parsed.unreadable, int)
@@ -79,19 +79,19 @@ def _readable(
         if columns[name].kind in ("number", "time") and cells.null_count() > raw[name].null_count()
     }
     if not spoilt and not all(cells.has_nulls() for cells in typed.values()):
-        tally.add(UNREADABLE, unreadable)
+        faults.add(UNREADABLE, unreadable)
         return None
     numbers = [cells.is_null().to_numpy() for name, cells in typed.items() if columns[name].kind == "number"]
     faulty = np.any([np.zeros(len(raw), bool), *spoilt.values()], axis=0)
     empty = np.all([cells.is_null().to_numpy() for cells in typed.values()], axis=0)
     # Words where every number should be: a repeated header, a line of units, a footnote.
     wordy = faulty & (np.all(numbers, axis=0) if len(numbers) > 1 else empty)
-    tally.add(UNREADABLE, np.union1d(unreadable, parsed.lines[wordy]))
-    tally.add("Rows without values", parsed.lines[empty & ~wordy])
+    faults.add(UNREADABLE, np.union1d(unreadable, parsed.lines[wordy]))
+    faults.add("Rows without values", parsed.lines[empty & ~wordy])
     if len(rows := np.flatnonzero(faulty & ~wordy)):
         name = next(name for name, mask in spoilt.items() if mask[rows[0]])
         detail = f" ({name!r} is {str(raw[name][int(rows[0])])[:40]!r})"
-        tally.add("Rows with a number or time that was read as missing", parsed.lines[rows], detail)
+        faults.add("Rows with a number or time that was read as missing", parsed.lines[rows], detail)
     return ~(wordy | empty)
 
 

@@ -44,10 +44,10 @@ class HostContext:
 
     def step(self, about: pl.DataFrame) -> np.ndarray:
         """One row of FIELDS for each flow. A count is NaN where the flow lacks what it takes, or is out of order."""
-        values = np.empty((len(about), len(FIELDS)), np.float32)
+        values = np.empty((len(FIELDS), len(about)), np.float32)
         for first in range(0, len(about), _BLOCK):
-            values[first : first + _BLOCK] = self._block(about.slice(first, _BLOCK)).T
-        return values
+            values[:, first : first + _BLOCK] = self._block(about.slice(first, _BLOCK))
+        return values.T
 
     def state(self) -> bytes:
         # Addresses are stored and their hashes are not, since those change with the version of Polars.
@@ -110,6 +110,16 @@ def in_time_order(about: pl.DataFrame) -> bool:
     behind = (_clock(ends, pl.DataFrame(schema=_SCHEMA)) & _TIME) - ends
     limit = np.clip(np.ptp(ends) // 4, 2 * WINDOW_SECONDS * 1000, LATE_SECONDS * 1000)
     return bool(np.mean(behind > limit) < 0.25)
+
+
+def as_if_sorted(about: pl.DataFrame) -> np.ndarray:
+    """The host context that each flow of a whole table would have if the table were in order."""
+    order = about.select(pl.arg_sort_by("end", maintain_order=True)).to_series().to_numpy()
+    hosts, counts = HostContext(), np.empty((len(about), len(FIELDS)), np.float32)
+    for first in range(0, len(about), _BLOCK):
+        rows = order[first : first + _BLOCK]
+        counts[rows] = hosts.step(about[rows])
+    return counts
 
 
 def _heading(content: bytes) -> bytes:

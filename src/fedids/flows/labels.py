@@ -1,4 +1,4 @@
-"""Label cells to classes at four depths, labels from Suricata's alerts, and columns that copy the label."""
+"""Label cells to classes at four depths."""
 
 import re
 import unicodedata
@@ -9,9 +9,10 @@ import polars as pl
 
 from fedids.errors import InputError
 from fedids.fields import ATTACK, BENIGN, UNLABELLED
-from fedids.flows.cells import MISSING, clean_word
+from fedids.flows.cells import MISSING, clean_word, distinct_rows
 from fedids.flows.formats.declare import Format
 from fedids.flows.table import Lineage, key
+from fedids.wording import listed
 
 BENIGN_NAMES = frozenset({"benign", "normal", "benigntraffic", "normaltraffic", "legitimate", "legit", "clean"})
 # Mirai is a category of its own wherever it occurs, although it floods, scans and guesses.
@@ -24,7 +25,6 @@ MOST_CLASSES = 5000
 _NO, _YES = {"0", "false", "no", "f"}, {"1", "true", "yes", "t"}
 _VERDICTS = _YES | {"malicious", ATTACK, "anomaly", "anomalous", "abnormal"}
 _NO_LABEL = {"background", "unknown", "unlabelled", "unlabeled", "needmanuallabel", "nolabel"}
-_JOIN = "\x1f"
 
 
 def _label_key(label: str) -> str:
@@ -60,21 +60,19 @@ class Labeller:
 
     def number(self, cells: pl.DataFrame, ruled: pl.Series | None) -> np.ndarray:
         """Each row's index into `lineages`. `cells` are its labels, coarsest first; `ruled` overrides them."""
-        columns = [cells[name].cast(pl.String).fill_null("") for name in cells.columns]
-        first = pl.lit("") if ruled is None else ruled.cast(pl.String).fill_null("")
-        joined = pl.select(pl.concat_str(first, *columns, separator=_JOIN)).to_series()
-        distinct = joined.unique().sort()
-        numbers = []
-        for row in distinct:
-            rule, *labels = row.split(_JOIN)
+        distinct, index = distinct_rows(cells if ruled is None else pl.DataFrame([ruled.alias(""), *cells]))
+        rows = distinct.cast(pl.String).fill_null("").rows()
+        numbers = np.empty(len(rows), np.int16)
+        for i in sorted(range(len(rows)), key=rows.__getitem__):
+            rule, *labels = ("", *rows[i]) if ruled is None else rows[i]
             lineage = self._named([rule]) if rule else self._read(labels)
-            numbers.append(UNLABELLED if lineage is None else self.lineages.setdefault(lineage, len(self.lineages)))
+            numbers[i] = UNLABELLED if lineage is None else self.lineages.setdefault(lineage, len(self.lineages))
             if len(self.lineages) > MOST_CLASSES:
                 raise InputError(
                     f"{self.source}: {', '.join(cells.columns)} holds over {MOST_CLASSES} different labels. "
                     "Name the column of classes with --label."
                 )
-        return joined.replace_strict(distinct, numbers, return_dtype=pl.Int16).to_numpy()
+        return numbers.take(index)
 
     def of_file(self, name: str) -> str | None:
         stem = key(name.split(".")[0]).rstrip("0123456789")
@@ -113,81 +111,8 @@ class Labeller:
             return
         if published and not any(word.lstrip("-").isdigit() for word in self.met - _YES - _NO):
             return
-        examples = ", ".join(sorted(self.spelt.get(word, word) for word in self.met)[:12])
+        examples = listed(sorted(self.spelt.get(word, word) for word in self.met), 12)
         raise InputError(f"{self.source}: cannot tell which label is benign among {examples}. Name it with --benign.")
-
-
-class Alerts:
-    """Suricata writes a flow's alerts as they fire and the flow when it ends, so alerts wait here for their flow."""
-
-    MOST_WAITING = 1_000_000
-    # Rules of these categories report oddities, which show neither an attack nor its absence.
-    _INFORMATIONAL = ("Not Suspicious Traffic", "Unknown Traffic", "Generic Protocol Command Decode")
-    _COLUMNS = ("flow_id", "alert.severity", "alert.category", "alert.signature")
-    INPUTS = (*_COLUMNS, "flow.alerted")
-
-    def __init__(self) -> None:
-        self.waiting = pl.DataFrame(schema=dict.fromkeys(self._COLUMNS, pl.String))
-
-    def label(self, events: pl.DataFrame) -> pl.DataFrame:
-        """`events`, with each flow given the category and signature of its most severe alert."""
-        kind, category = pl.col("event_type"), pl.col("alert.category")
-        informational = category.is_in(self._INFORMATIONAL)
-        new = events.filter(kind == "alert").select(self._COLUMNS).cast(pl.String).drop_nulls("flow_id")
-        alerts = pl.concat([self.waiting, new])
-        rank = pl.col("alert.severity").cast(pl.Float64, strict=False).fill_null(99) + 100 * informational
-        alerts = alerts.filter(rank.fill_null(0).rank("ordinal").over("flow_id") == 1)
-        ended = events.filter(kind == "flow").select("flow_id")
-        self.waiting = alerts.join(ended, on="flow_id", how="anti", maintain_order="left").tail(self.MOST_WAITING)
-        events = events.drop(self._COLUMNS[1:]).join(alerts, on="flow_id", how="left", maintain_order="left")
-        alerted = pl.col("alert.signature").is_not_null() | (pl.col("flow.alerted").str.to_lowercase() == "true")
-        named = pl.when(informational).then(pl.lit("unknown")).otherwise(category.replace("", None))
-        otherwise = pl.when(alerted).then(pl.lit("malicious")).otherwise(pl.lit(BENIGN))
-        return events.with_columns(named.fill_null(otherwise).alias("alert.category"))
-
-
-class Copies:
-    """Finds the columns that are the label under other names or codes, over all the rows of a source."""
-
-    _MOST_PAIRS = 2 * MOST_CLASSES
-
-    def __init__(self) -> None:
-        # For each column still under suspicion, the (label, value) pairs met.
-        self.pairs: dict[str, set[tuple[int, object]]] | None = None
-
-    def see(self, cells: pl.DataFrame, finest: np.ndarray, lineages: Sequence[Lineage]) -> None:
-        if self.pairs is None:
-            self.pairs = {name: set() for name in cells.columns}
-        benign = next((i for i, lineage in enumerate(lineages) if lineage.binary == BENIGN), None)
-        labelled = pl.Series(finest != UNLABELLED)
-        labels = pl.Series(finest).filter(labelled)
-        # Nearly every column is cleared by the first few rows.
-        for rows in (slice(200), slice(None)):
-            for name, pairs in list(self.pairs.items()):
-                if name not in cells.columns:
-                    continue
-                column = cells[name].filter(labelled)[rows]
-                column = column.fill_nan(None) if column.dtype.is_float() else column.cast(pl.String)
-                pairs.update(pl.DataFrame({"a": labels[rows], "b": column}).unique().head(self._MOST_PAIRS).iter_rows())
-                held = [label for label, _ in pairs if label == benign or column.dtype.is_float()]
-                if len(held) > len(set(held)) or len(pairs) >= self._MOST_PAIRS:
-                    del self.pairs[name]
-
-    def found(self, finest: np.ndarray, lineages: Sequence[Lineage], least_rows: int) -> list[str]:
-        """A copy has one value on all benign rows and on no others. Without benign rows, it has one for each class."""
-        rows = np.bincount(finest[finest != UNLABELLED], minlength=len(lineages))
-        benign = next((i for i, lineage in enumerate(lineages) if lineage.binary == BENIGN), None)
-        sides = sorted(rows)[-2:] if benign is None else [rows[benign], rows.sum() - rows[benign]]
-        if len(sides) < 2 or min(sides) < least_rows:
-            return []
-
-        def copies(pairs: set[tuple[int, object]]) -> bool:
-            if benign is None:
-                return len(pairs) == len({value for _, value in pairs}) == len(lineages)
-            normal = {value for label, value in pairs if label == benign}
-            return normal.isdisjoint(value for label, value in pairs if label != benign)
-
-        return [name for name, pairs in (self.pairs or {}).items() if pairs and copies(pairs)]
 
 
 def at_depth(finest: np.ndarray, lineages: Sequence[Lineage], depth: str) -> tuple[np.ndarray, tuple[str, ...], dict]:

@@ -9,10 +9,9 @@ import polars as pl
 
 from fedids.errors import InputError
 from fedids.fields import SHARED, Field
+from fedids.flows.cells import distinct_rows
 from fedids.flows.formats.declare import NUMBER, SHARED_COLUMNS, Column, Format
 from fedids.flows.formats.generic import GROUP
-
-_MANY_ROWS = 4096
 
 
 def inputs(expression: pl.Expr) -> set[str]:
@@ -33,45 +32,41 @@ class Plan:
     dropped: dict[str, str]
 
     @cached_property
-    def _by_input(self) -> dict[str, dict[str, pl.Expr]]:
-        """Every expression, under its input if that is one column of words, or else under "". Features are numbered."""
-        groups: dict[str, dict[str, pl.Expr]] = {}
-        for i, (field, expression) in enumerate(self.features.items()):
-            if not field.collected:
-                coded = _code(expression, field.vocabulary)
-                groups.setdefault(self._sole_word(expression), {})[str(i)] = coded
-        for name, expression in self.about.items():
-            groups.setdefault("" if name in ("src", "dst") else self._sole_word(expression), {})[name] = expression
-        return groups
-
-    def _sole_word(self, expression: pl.Expr) -> str:
-        name, *others = inputs(expression)
-        return name if not others and self.format.named[name].kind in ("word", "text") else ""
-
-    def compute(self, cells: pl.DataFrame, fields: Sequence[Field], spare: int) -> tuple[np.ndarray, pl.DataFrame]:
-        """The values, with `spare` columns left to fill, and `about`. `fields` brings the collected vocabularies."""
-        results = {
-            str(i): cells.select(_code(pl.col(field.name), field.vocabulary)).to_series()
-            for i, field in enumerate(fields)
-            if field.collected
+    def _expressions(self) -> tuple[dict[str, pl.Expr], dict[str, pl.Expr]]:
+        """Those that read only words, and the others. A feature goes by its number."""
+        coded = {
+            str(i): _code(expression, field.vocabulary)
+            for i, (field, expression) in enumerate(self.features.items())
+            if not field.collected
         }
-        for name, expressions in self._by_input.items():
-            few = name and len(cells) > _MANY_ROWS
-            results |= (_by_distinct(cells[name], expressions) if few else cells.select(**expressions)).to_dict()
-        columns = [results[str(i)].alias(str(i)) for i in range(len(fields))]
-        columns += [columns[0].alias(f"spare {i}") for i in range(spare)]
-        values = pl.DataFrame(columns).to_numpy(order="c", writable=True)
-        # Infinity, and with it whatever was too large for float32, is a missing value.
-        if (infinite := np.isinf(values)).any():
-            values[infinite] = np.nan
-        return values, pl.DataFrame({name: results[name] for name in self.about})
+        words = {name for name, column in self.format.named.items() if column.kind in ("word", "text")}
+        every = coded | self.about
+        wordy = {name: every[name] for name in every if name not in ("src", "dst") and inputs(every[name]) <= words}
+        return wordy, {name: every[name] for name in every if name not in wordy}
 
+    @cached_property
+    def _words(self) -> list[str]:
+        return sorted(_needs(self._expressions[0].values(), {}))
 
-def _by_distinct(cells: pl.Series, expressions: dict[str, pl.Expr]) -> pl.DataFrame:
-    """Work on each distinct word once, not on each row."""
-    distinct = cells.unique().drop_nulls()
-    index = cells.cast(pl.Enum(distinct)).to_physical().cast(pl.UInt32).fill_null(len(distinct))
-    return distinct.extend_constant(None, 1).to_frame().select(**expressions)[index]
+    def compute(self, cells: pl.DataFrame, fields: Sequence[Field]) -> tuple[np.ndarray, pl.DataFrame]:
+        """The values, stored column by column, and `about`. `fields` brings the collected vocabularies."""
+        wordy, others = self._expressions
+        collected = {str(i): _code(pl.col(f.name), f.vocabulary) for i, f in enumerate(fields) if f.collected}
+        results, few = cells.select(**others, **collected).to_dict(), {}
+        if wordy:
+            distinct, index = distinct_rows(cells[self._words])
+            few = distinct.select(**wordy).to_dict()
+        values = np.empty((len(fields), len(cells)), np.float32)
+        for i, column in enumerate(values):
+            if str(i) in few:
+                few[str(i)].to_numpy().take(index, out=column, mode="clip")
+            else:
+                column[:] = results[str(i)].to_numpy()
+            # Infinity, and with it whatever was too large for float32, is a missing value.
+            if (infinite := np.isinf(column)).any():
+                column[infinite] = np.nan
+        about = {name: few[name].gather(index) if name in few else results[name] for name in self.about}
+        return values.T, pl.DataFrame(about)
 
 
 def _code(expression: pl.Expr, vocabulary: tuple[str, ...] | None) -> pl.Expr:

@@ -1,9 +1,8 @@
 """Files, folders and frames to `Flows`."""
 
+import io
 import os
-import re
-from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -16,49 +15,48 @@ import polars as pl
 from fedids.errors import InputError
 from fedids.fields import BENIGN, CONTEXT
 from fedids.flows import context
+from fedids.flows.ahead import ahead
+from fedids.flows.folders import flow_files
 from fedids.flows.formats import generic
 from fedids.flows.formats.sensors import SURICATA
-from fedids.flows.layouts import NotFlows
 from fedids.flows.plan import inputs
-from fedids.flows.reader import Reader, Reading
-from fedids.flows.sources import File, frames, from_pandas, list_files
+from fedids.flows.reader import Reader
+from fedids.flows.reading import Reading
+from fedids.flows.sources import frames, from_pandas, list_files
 from fedids.flows.table import Flows, key
 
-__all__ = ["Reader", "Reading", "read_batches", "read_flows"]
-
 SPILL_BYTES = 1 << 30
+# So many rows are turned from columns to rows at a time, which the cache can hold.
+_CACHED_ROWS = 1024
 _DEFAULTS = Reading()
-# Zeek's own look-alikes repeat the flows of conn.log.
-_BESIDE_FLOWS = re.compile(r"(?i)^(conn-summary|open_conn|conn_long|readme|licen[cs]e)\b|\.(md|pdf|html|png)$")
 
 
-def read_batches(data: Any, reading: Reading = _DEFAULTS) -> Iterator[Flows]:
-    """The flows of `data` in bounded memory. The last batch has the notes on all of them."""
-    # The next batch is read while the caller works on this one.
-    with closing(_batches(data, Reader(_name(data), reading))) as batches, ThreadPoolExecutor(1) as thread:
-        ahead = thread.submit(next, batches, None)
-        while (batch := ahead.result()) is not None:
-            ahead = thread.submit(next, batches, None)
-            yield batch
+def read_batches(data: Any, depth: int = 1) -> Generator[Flows, None, None]:
+    """The flows of `data` in bounded memory, without labels or host context. The last batch has the notes on all."""
+    return ahead(_batches(data, Reader(_name(data), Reading(labelled=False, context=False))), depth)
 
 
 def read_flows(data: Any, reading: Reading = _DEFAULTS) -> Flows:
     """All the flows of a file, a folder, a list of them, or a Polars or pandas frame."""
-    reader = Reader(_name(data), reading)
-    held: list[np.ndarray] = []
-    about, finest, size = [], [], 0
-    with TemporaryFile() as spill:
-        for batch in _batches(data, reader):
-            held.append(batch.values)
+    # Host context is counted here, while the reader's thread works on the next batch.
+    reader, hosts = Reader(_name(data), replace(reading, context=False)), context.HostContext()
+    held, about, finest = io.BytesIO(), [], []
+    with TemporaryFile() as spill, closing(ahead(_batches(data, reader))) as batches:
+        for batch in batches:
+            if reading.context and reader.has_hosts:
+                batch = batch.extended(context.FIELDS, hosts.step(batch.about))
             about.append(batch.about)
             finest.append(batch.finest)
-            if (size := size + batch.values.nbytes) > SPILL_BYTES:
-                while held:
-                    spill.write(held.pop(0).data)
+            for start in range(0, len(batch), _CACHED_ROWS):
+                held.write(np.ascontiguousarray(batch.values[start : start + _CACHED_ROWS]).data)
+            if spill.tell() or held.tell() > SPILL_BYTES:
+                spill.write(held.getbuffer())
+                held = io.BytesIO()
         spill.flush()
-        values = np.concatenate(held) if held else np.memmap(spill, np.float32).reshape(-1, len(batch.fields))
-    flows = reader.joined(batch, values, about, finest)
-    return _without_false_context(_without_copies(flows, reader)) if flows.lineages else flows
+        values = np.memmap(spill, np.float32) if spill.tell() else np.frombuffer(held.getbuffer(), np.float32)
+    flows = reader.joined(batch, values.reshape(-1, len(batch.fields)), about, finest)
+    flows = _in_order(flows) if reading.context and reader.has_hosts else flows
+    return _without_copies(flows, reader) if flows.lineages else flows
 
 
 def _name(data: Any) -> str:
@@ -71,7 +69,7 @@ def _batches(data: Any, reader: Reader) -> Generator[Flows, None, None]:
     notes: list[str] = []
     last = None
     for piece in _pieces(data, reader, notes):
-        if (batch := _step(reader, piece)) is not None:
+        if (batch := reader.step(piece)) is not None:
             if last is not None:
                 yield replace(last, notes=())
             last = batch
@@ -87,10 +85,6 @@ def _batches(data: Any, reader: Reader) -> Generator[Flows, None, None]:
     yield replace(last, notes=(*notes, *reader.notes))
 
 
-def _step(reader: Reader, piece: bytes | pl.DataFrame) -> Flows | None:
-    return reader.feed(piece) if isinstance(piece, bytes) else reader.take(piece)
-
-
 def _pieces(data: Any, reader: Reader, notes: list[str]) -> Iterator[bytes | pl.DataFrame]:
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         yield from frames(data.lazy())
@@ -99,40 +93,9 @@ def _pieces(data: Any, reader: Reader, notes: list[str]) -> Iterator[bytes | pl.
     else:
         for path in data if isinstance(data, list | tuple) else [data]:
             files = list_files(Path(path))
-            for file in _flow_files(files, notes) if len(files) > 1 else files:
+            for file in flow_files(files, notes) if len(files) > 1 else files:
                 reader.open(str(file))
-                yield from file.pieces()
-
-
-def _flow_files(files: Sequence[File], notes: list[str]) -> list[File]:
-    """Those of a folder's files that hold flows, in time order if all have times."""
-    starts: dict[File, float | None] = {}
-    sensors, tables = False, []
-    for file in files:
-        if _BESIDE_FLOWS.search(Path(str(file)).name):
-            continue
-        probe = Reader(str(file), Reading(labelled=False, context=False))
-        try:
-            with closing(file.pieces(1 << 18)) as pieces:
-                first = next((batch for piece in pieces if (batch := _step(probe, piece)) is not None), None)
-        except NotFlows:
-            continue
-        if probe.plan is not None:
-            sensors |= probe.plan.format.sensor
-            # Zeek's other logs in JSON. A stray CSV table is not passed over, but refused for its columns.
-            if probe.plan.format.group == generic.GROUP and probe.layout and not probe.layout.separator:
-                tables.append(file)
-            timed = first is not None and "end" in first.about.columns
-            starts[file] = first.about.select(pl.median("end")).item() if first is not None and timed else None
-            if first is None:
-                starts[file] = 0.0
-    chosen = [file for file in starts if not (sensors and file in tables)]
-    if skipped := [Path(str(file)).name for file in files if file not in chosen]:
-        more = f" and {len(skipped) - 8} more" if len(skipped) > 8 else ""
-        notes.append(f"Passed over, as holding no flows of their own: {', '.join(skipped[:8])}{more}.")
-    if any(starts[file] is None for file in chosen):
-        return chosen
-    return sorted(chosen, key=lambda file: starts[file] or 0.0)
+                yield from ahead(file.pieces())
 
 
 def _without_copies(flows: Flows, reader: Reader) -> Flows:
@@ -150,9 +113,13 @@ def _without_copies(flows: Flows, reader: Reader) -> Flows:
     return flows.setting_aside(columns) if columns else flows
 
 
-def _without_false_context(flows: Flows) -> Flows:
+def _in_order(flows: Flows) -> Flows:
+    """With the host context of the sorted table. A labelled one was most likely sampled too, so it is not learnt."""
+    if context.in_time_order(flows.about):
+        return flows
     columns = [i for i, field in enumerate(flows.fields) if field.group == CONTEXT]
-    if not columns or context.in_time_order(flows.about):
+    flows.values[:, columns] = context.as_if_sorted(flows.about)
+    if not flows.lineages:
         return flows
     note = f"{flows.source} is far from the order of flow ends, so nothing is learnt from its host context."
     return replace(flows.setting_aside(columns), notes=(*flows.notes, note))

@@ -2,8 +2,6 @@
 
 import ipaddress
 import socket
-import tomllib
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -13,17 +11,14 @@ import polars as pl
 
 from fedids.errors import InputError
 from fedids.fields import BENIGN
+from fedids.files import read_toml
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
+_EXAMPLE = "docs/audit.md has an example."
 _KEYS = ("class", "src", "dst", "host", "port", "from", "until")
 # IPv4 sits at ::ffff:0:0/96, where sensors on dual-stack sockets write it too.
 _IPV4 = 0xFFFF << 32
-
-
-def in_networks(addresses: pl.Series, networks: Iterable[Network | str]) -> pl.Series:
-    """Whether each address lies in any of the networks. A missing or malformed address lies in none."""
-    return _within(_numbers(addresses), [ipaddress.ip_network(network, strict=False) for network in networks])
 
 
 @dataclass(frozen=True)
@@ -74,15 +69,15 @@ class Rules:
 
 
 def load_rules(path: str | Path) -> Rules:
+    content = read_toml(Path(path), "label rules", _EXAMPLE)
     try:
-        content = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
         _check_keys(content, ("default", "rule"))
         tables = content.get("rule", [])
         if not content or not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
             raise ValueError("begin each rule with a line that says [[rule]]")
         default = _class(content["default"]) if "default" in content else None
-    except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"{path} cannot be read as label rules: {error}. docs/audit.md has an example.") from error
+    except ValueError as error:
+        raise InputError(f"{path} cannot be read as label rules: {error}. {_EXAMPLE}") from error
     rules = []
     for number, table in enumerate(tables, 1):
         try:

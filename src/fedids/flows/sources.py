@@ -19,7 +19,8 @@ import polars as pl
 
 from fedids.errors import InputError
 from fedids.flows import capture
-from fedids.flows.layouts import NotFlows, count_bytes, distinct_names
+from fedids.flows.headers import NotFlows, distinct_names
+from fedids.flows.layouts import count_bytes
 
 CHUNK_BYTES = 8 << 20
 LONGEST_LINE = 16 << 20

@@ -2,7 +2,7 @@
 
 import mmap
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -11,8 +11,10 @@ import polars as pl
 
 from fedids.errors import InputError
 from fedids.fields import UNLABELLED, Field
+from fedids.wording import listed
 
 _MAPPED_BYTES = 1 << 29
+_BLOCK = 1 << 16
 
 
 def key(name: str) -> str:
@@ -78,7 +80,7 @@ class Flows:
         loose = {(item.group, key(item.name)): i for i, item in enumerate(held)}
         columns = [own.get(item.key, loose.get((item.group, key(item.name)), -1)) for item in fields]
         if missing := [item for item, column in zip(fields, columns, strict=True) if column < 0]:
-            names = ", ".join(item.name for item in missing[:12]) + (", ..." if len(missing) > 12 else "")
+            names = listed((item.name for item in missing), 12)
             raise InputError(
                 f"{self.source} ({self.format}) lacks {len(missing)} of the detector's fields: {names}. Use flows in "
                 "the format that it was trained on, or train with --set features=shared to score other sensors."
@@ -86,11 +88,17 @@ class Flows:
         values = self.values[rows] if isinstance(rows, slice) else self.take(rows)
         if max(columns, default=0) >= len(self.fields):
             values = np.column_stack([values, *(column[rows] for column in self.aside.values())])
-        matrix = values.take(columns, axis=1)
+        # A batch is stored column by column, and a whole table row by row.
+        matrix = values[:, columns] if np.isfortran(values) else values.take(columns, axis=1)
         for i, (wanted, column) in enumerate(zip(fields, columns, strict=True)):
             if wanted.vocabulary != held[column].vocabulary:
                 matrix[:, i] = self._recode(matrix[:, i], held[column], wanted)
         return matrix
+
+    def blocks(self, fields: Sequence[Field]) -> Iterator[np.ndarray]:
+        """The same for all rows, in bounded memory."""
+        for start in range(0, len(self), _BLOCK):
+            yield self.matrix(fields, np.arange(start, min(start + _BLOCK, len(self))))
 
     @property
     def on_disk(self) -> bool:
@@ -107,6 +115,9 @@ class Flows:
             self._release()
         return taken
 
+    def extended(self, fields: Sequence[Field], values: np.ndarray) -> "Flows":
+        return replace(self, fields=(*self.fields, *fields), values=np.concatenate([self.values.T, values.T]).T)
+
     def _release(self) -> None:
         if mapping := getattr(self.values, "_mmap", None):
             mapping.madvise(mmap.MADV_DONTNEED)
@@ -116,8 +127,8 @@ class Flows:
         aside = {self.fields[i]: np.empty(len(self), np.float32) for i in columns}
         rest = [i for i in range(len(self.fields)) if i not in columns]
         values = self.values.reshape(-1)[: len(self) * len(rest)].reshape(len(self), len(rest))
-        for start in range(0, len(self), 1 << 16):
-            block = np.s_[start : start + (1 << 16)]
+        for start in range(0, len(self), _BLOCK):
+            block = np.s_[start : start + _BLOCK]
             for i in columns:
                 aside[self.fields[i]][block] = self.values[block, i]
             values[block] = self.values[block, rest]

@@ -17,7 +17,7 @@ from fedids.site.hybrid import calibrated, personalise
 from fedids.site.rows import Rows
 from fedids.site.view import MOST_ROWS, View
 
-_HELD_BACK, _LEAST_FLOWS, _BLOCK = 0.2, 100, 1 << 18
+_HELD_BACK, _LEAST_FLOWS = 0.2, 100
 # Log-odds of 99 to 1.
 _SURE = 4.6
 # Alerts are many at this multiple of the allowed false alerts.
@@ -94,9 +94,10 @@ def all_normal(flows: Flows) -> Flows:
 
 def _suspects(detector: Detector, flows: Flows) -> np.ndarray:
     """Unlabelled flows that may be attacks: sure alerts, all alerts if they are many, and sources that alert often."""
-    blocks = (flows.matrix(detector.fields, slice(start, start + _BLOCK)) for start in range(0, len(flows), _BLOCK))
-    margins, recipe = np.concatenate([detector.score(block).margins for block in blocks]), detector.recipe
-    threshold, unlabelled = detector.calibration.threshold, flows.labels < 0
+    threshold, unlabelled, recipe = detector.calibration.threshold, flows.labels < 0, detector.recipe
+    if not unlabelled.any():
+        return unlabelled
+    margins = np.concatenate([detector.score(block).margins for block in flows.blocks(detector.fields)])
     many = (margins[unlabelled] > threshold).sum() > _MANY * recipe.alert_fpr * unlabelled.sum()
     # An autoencoder's margin is not a probability. It is sure at twice the error that raises an alert.
     suspect = margins > (threshold if many else max(threshold, _SURE if recipe.needs_labels else np.log(2)))

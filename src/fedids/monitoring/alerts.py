@@ -66,16 +66,19 @@ class Grouper:
         self.changed: dict[str, Alert] = {}
 
     def add(self, flows: pl.DataFrame, values: np.ndarray, threshold: float) -> list[Alert]:
-        """Take flows with their `kind` and `margin`. Gives the alerts that are new or have reached 10, 100... flows."""
+        """Take flows with their `kind`, `margin` and `index` into `values`.
+
+        Gives the alerts that are new or have reached 10, 100... flows.
+        """
         start, end = (pl.col(name).fill_nan(None).clip(0, _LAST_SECOND) for name in ("start", "end"))
         window = (end // self.seconds * self.seconds).cast(pl.Int64).fill_null(0)
         flows = self._fold(flows.with_columns(start, end, window=window, src=pl.col("src").str.slice(0, 255)))
         groups = (
-            flows.with_row_index()
+            flows.with_row_index("place")
             .group_by("window", "kind", "src", maintain_order=True)
             .agg(
                 pl.col("index"),
-                top=pl.col("margin").arg_max(),
+                top=pl.col("place").get(pl.col("margin").arg_max()),
                 margin=pl.col("margin").max(),
                 flows=pl.len(),
                 handshakes=pl.col("handshake").sum(),
@@ -86,11 +89,11 @@ class Grouper:
                 opened=pl.col("row").first(),
             )
         )
-        tops = groups["index"].list.get(groups["top"])
+        tops = flows.select(*_SHOWN, top="index")[groups["top"]]
         steps = groups["flows"] // SAMPLE_FLOWS + 1
-        groups = groups.with_columns(groups["index"].list.gather_every(steps), top=tops)
+        groups = groups.with_columns(groups["index"].list.gather_every(steps), *tops)
         news = []
-        for group in groups.hstack(flows.select(_SHOWN)[tops]).iter_rows(named=True):
+        for group in groups.iter_rows(named=True):
             cell = self._cell(group["window"], group["kind"])
             if (alert := cell.get(group["src"])) is None:
                 alert = cell[group["src"]] = self._open(group, values)

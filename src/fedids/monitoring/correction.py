@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from fedids.detection.detector import Detector, Scorer
+from fedids.detection.detector import Detector, Scorer, log_odds
 from fedids.features import grid
 from fedids.features.encoder import MISSING, Encoder
 from fedids.models.network import Network
@@ -84,8 +84,7 @@ def _fit(network: Network, scorer: Scorer, batches: tuple[jax.Array, ...]) -> An
 
     def opinion(models: Any, values: jax.Array) -> tuple[jax.Array, jax.Array]:
         p = scorer._replace(weights=models[0], own=models[1]).probabilities(network, encode(values)) + 1e-15
-        attack = p[:, 1:].sum(axis=1, keepdims=True)
-        return jnp.log(attack[:, 0]) - jnp.log(p[:, 0]), p[:, 1:] / attack
+        return log_odds(p), p[:, 1:] / p[:, 1:].sum(axis=1, keepdims=True)
 
     def loss(models: Any, kept: jax.Array, values: jax.Array, sign: jax.Array, goal: jax.Array) -> jax.Array:
         (was, was_kind), (now, kind) = opinion(start, kept), opinion(models, kept)

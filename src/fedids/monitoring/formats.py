@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from fedids.monitoring.alerts import Alert
+from fedids.wording import CONTROL
 
 if TYPE_CHECKING:
     from fedids.monitoring.scoring import Scored
@@ -19,7 +20,6 @@ ALERT_COLUMNS = ("id", "first", "last", "src", "class", "flows", "severity", "pr
 ALERT_COLUMNS += ("row", "dst", "dst_port", "proto", "reasons")  # type: ignore[assignment]
 FLOW_COLUMNS = ("row", "start", "src", "src_port", "dst", "dst_port", "proto", "class", "score", "alert")
 LEVELS = {"high": 1, "medium": 2, "low": 3}
-_CONTROL = r"[\x00-\x1f\x7f-\x9f]"
 _FORMULA = r"^\s*[=+\-@]"
 
 
@@ -45,9 +45,9 @@ def address(text: str | None) -> IPv4Address | IPv6Address | None:
 
 def harmless(cells: pl.Series) -> pl.Series:
     """Text that neither a spreadsheet nor a terminal will act on."""
-    if cells.dtype != pl.String or not cells.str.contains(f"{_FORMULA}|{_CONTROL}").any():
+    if cells.dtype != pl.String or not cells.str.contains(f"{_FORMULA}|{CONTROL}").any():
         return cells
-    return cells.str.replace_all(_CONTROL, "\N{REPLACEMENT CHARACTER}").str.replace(_FORMULA, "'$0")
+    return cells.str.replace_all(CONTROL, "\N{REPLACEMENT CHARACTER}").str.replace(_FORMULA, "'$0")
 
 
 def flow_table(scored: "Scored") -> pl.DataFrame:

@@ -47,20 +47,16 @@ def compare(old: Detector, new: Detector, flows: Flows, held: np.ndarray, suspec
         checks.append(kept("Attacks given their class", *(each[~normal] for each in right)))
     if len(suspects):
         checks.append(
-            kept("Suspect flows that alert", *(alerts(d, flows.matrix(d.fields, suspects)) for d in (old, new)))
+            kept("Suspect flows that alert", *(d.alerts(flows.matrix(d.fields, suspects)) for d in (old, new)))
         )
     return [*checks, *_remembered(old, new, flows.matrix(old.fields, held), set(truth))]
 
 
 def on_verdicts(old: Detector, new: Detector, fields: tuple[Field, ...], verdicts: Verdicts) -> list[Check]:
     """Verdicts are too few to hold any back, so this only shows that they were learnt."""
-    was, now = (alerts(d, _recoded(verdicts.values, fields, d)) == verdicts.true for d in (old, new))
+    was, now = (d.alerts(_recoded(verdicts.values, fields, d)) == verdicts.true for d in (old, new))
     groups = {"Flows marked true that alert": verdicts.true, "Flows marked false that do not": ~verdicts.true}
     return [kept(name, was[rows], now[rows]) for name, rows in groups.items() if rows.any()]
-
-
-def alerts(detector: Detector, values: np.ndarray) -> np.ndarray:
-    return detector.score(values).margins > detector.calibration.threshold
 
 
 def kept(name: str, old: np.ndarray, new: np.ndarray, *, slack: float = _SLACK) -> Check:
@@ -78,7 +74,7 @@ def _remembered(old: Detector, new: Detector, real: np.ndarray, present: set[str
     values = made_up(old, real, _MADE_UP, np.random.default_rng(0))
     before = old.score(values)
     was = before.margins > old.calibration.threshold
-    now = alerts(new, _recoded(values, old.fields, new))
+    now = new.alerts(_recoded(values, old.fields, new))
     for i, name in enumerate(old.classes):
         if name not in present and (own := was & (before.classes == i)).sum() >= _LEAST_MADE_UP:
             yield kept(f"Made-up {name} flows that alert", own[own], now[own], slack=_MADE_UP_SLACK)

@@ -1,11 +1,8 @@
 """From a run on disk to an adapted one, in a new folder or in place."""
 
-import fcntl
 import logging
-import os
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -16,7 +13,7 @@ from fedids.detection.detector import Detector
 from fedids.detection.metrics import Metrics
 from fedids.errors import InputError
 from fedids.experiments.scoring import Exam, all_classes
-from fedids.files import write_atomically
+from fedids.files import locked, write_atomically
 from fedids.monitoring.adapt import Candidate
 from fedids.monitoring.correction import Verdicts
 from fedids.monitoring.store import read_verdicts
@@ -55,10 +52,7 @@ def adapted_metrics(earlier: Metrics, shared: Detector, hybrid: Detector, tried:
     exam = Exam({site: holding}, shared.fields, all_classes(shared, [holding.flows]))
     kinds = {"global": shared, "hybrid": hybrid} if len(exam.rows[site]) and hybrid.fields == shared.fields else {}
     results = {kind: exam.sit({site: detector}) for kind, detector in kinds.items()}
-    own = {
-        "rows": dict(zip(("train", "validation", "test"), map(len, holding.parts), strict=True)),
-        "classes": {name: int(n) for name, n in zip(exam.classes, exam.training_counts[site], strict=True) if n},
-        "unseen": [],
+    own = exam.about(site) | {
         "notes": list(tried.detector.notes),
         "models": {kind: sites[site] for kind, (_, sites) in results.items()},
     }
@@ -72,20 +66,11 @@ def adapted_metrics(earlier: Metrics, shared: Detector, hybrid: Detector, tried:
     }
 
 
-@contextmanager
-def claimed(run: Path, site: str) -> Iterator[None]:
+def claimed(run: Path, site: str) -> AbstractContextManager[None]:
     """Only a site's own run is replaced, and by one process at a time."""
     if runs.read_manifest(run)["own_site"] != site:
         raise InputError(f"{run} is not {site}'s own run. Make one with --out, and give that to --replace.")
-    folder = os.open(run, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"{run} is being adapted by another process. Wait for it to end.") from None
-        yield
-    finally:
-        os.close(folder)
+    return locked(run, f"{run} is being adapted by another process. Wait for it to end.")
 
 
 def keep_copy(run: Path, site: str) -> Path:

@@ -3,7 +3,6 @@
 import ipaddress
 import math
 import time
-import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,8 +10,8 @@ from typing import Annotated, Any
 import polars as pl
 from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field, ValidationError
 
-from fedids.errors import InputError
-from fedids.files import write_atomically
+from fedids.errors import InputError, first_fault
+from fedids.files import read_toml, write_atomically
 from fedids.flows.rules import Rule, Rules
 from fedids.flows.table import key
 from fedids.monitoring.formats import address
@@ -74,15 +73,11 @@ class Response(Record):
 
 
 def load_response(path: Path, classes: Sequence[str]) -> Response:
+    remedy = "docs/operators.md has an example."
     try:
-        response = Response.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        response = Response.model_validate(read_toml(path, "response rules", remedy))
     except ValidationError as error:
-        fault = error.errors()[0]
-        place = " ".join(str(part + 1 if isinstance(part, int) else part) for part in fault["loc"])
-        cause = "there is no such key" if fault["type"] == "extra_forbidden" else fault["msg"]
-        raise InputError(f"{path}, {place}: {cause}. docs/operators.md has an example.") from error
-    except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"{path} cannot be read as response rules: {error}. See docs/operators.md.") from error
+        raise InputError(f"{path}, {': '.join(first_fault(error))}. {remedy}") from error
     if not all(rule.model_fields_set for rule in response.silence):
         raise InputError(f"{path} has a [[silence]] rule without a condition, which would hide every alert. Add one.")
     named = {name for rules in (response.silence, response.block) for rule in rules for name in rule.classes}

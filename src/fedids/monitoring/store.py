@@ -16,6 +16,7 @@ from fedids.errors import InputError
 from fedids.fields import Field
 from fedids.flows.table import Flows
 from fedids.monitoring.alerts import Alert
+from fedids.packing import check_format
 
 NAME = "alerts.sqlite"
 FORMAT = 1
@@ -95,8 +96,7 @@ def open_store(path: Path, create: bool = False) -> Iterator[Store]:
             db.executescript("PRAGMA journal_mode = WAL;" + _SCHEMA)
         if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION:
             raise InputError(f"{path} is not a fedids alert store. Give another path.")
-        if (version := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
-            raise InputError(f"{path} has format {version}, and this fedids reads up to {FORMAT}. Upgrade fedids.")
+        check_format(db.execute("PRAGMA user_version").fetchone()[0], path, FORMAT)
         # A power cut may then undo the last commits, whole, and their flows are read again.
         db.execute(f"PRAGMA synchronous = {'NORMAL' if create else 'FULL'}")
         yield Store(db, path)

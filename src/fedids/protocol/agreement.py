@@ -7,6 +7,7 @@ from fedids.errors import InputError
 from fedids.fields import ATTACK, BENIGN, CONTEXT, SHARED, Field, distinct_classes
 from fedids.protocol.messages import PROTOCOL, Description, Plan
 from fedids.recipes.schema import Recipe
+from fedids.wording import listed
 
 
 def agree(descriptions: Mapping[str, Description], recipe: Recipe, seed: int) -> Plan:
@@ -63,6 +64,6 @@ def check_classes(names: set[str]) -> None:
     if BENIGN not in names or len(names) == 1:
         lacking, remedy = ("attack", ", or use --recipe autoencoder") if BENIGN in names else ("benign", "")
         raise InputError(
-            f"The labels hold only {', '.join(sorted(names)[:8])}, so there is one class only or no normal traffic. "
+            f"The labels hold only {listed(sorted(names))}, so there is one class only or no normal traffic. "
             f"Add {lacking} flows{remedy or ', or name the normal class with --benign'}."
         )

@@ -1,5 +1,6 @@
 """Every task and reply. Nothing else passes between a site and the coordinator."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from pydantic import PositiveInt
@@ -121,3 +122,5 @@ class Refusal(Message):
 
 
 Summed = Summarise | Train | SumVariates | Evaluate | Personalise
+# A site, as a transport or a wrapper round it sees it. None is no reply.
+Answer = Callable[[Message], Message | None]

@@ -9,7 +9,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from fedids.errors import InputError
+from fedids.errors import InputError, first_fault
+from fedids.files import read_toml
 from fedids.recipes.schema import Recipe
 
 NAMED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
@@ -22,9 +23,9 @@ def load_recipe(recipe: str | Path | Recipe = "default", settings: Mapping[str, 
     try:
         return Recipe(**values)
     except ValidationError as error:
-        first = error.errors()[0]
-        where = f"{first['loc'][0]}={first['input']!r}: " if first["loc"] else ""
-        raise InputError(f"The recipe is not valid. {where}{first['msg'].removeprefix('Value error, ')}") from None
+        place, cause = first_fault(error)
+        where = "".join(f"{key}={values[key]!r}: " for key in place.split()[:1])
+        raise InputError(f"The recipe is not valid. {where}{cause}.") from None
 
 
 def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
@@ -53,10 +54,7 @@ def _read(name: str) -> dict[str, Any]:
     path = NAMED.get(name, Path(name))
     if not path.is_file():
         raise InputError(f"'{name}' is neither a recipe file nor a named recipe. Choose from: {', '.join(NAMED)}.")
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}. Write one KEY = VALUE on each line.") from None
+    return read_toml(path, "a recipe", "Write one KEY = VALUE on each line.")
 
 
 def _nearest(word: str, choices: Iterable[str]) -> str:

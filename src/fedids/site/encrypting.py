@@ -1,19 +1,18 @@
 """A site's side of an encrypted sum. All sites hold the same secret key."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from fedids.privacy import fixed_point
 from fedids.privacy.encrypted import Key
 from fedids.protocol.masking import Decrypt, Decrypted, Encrypt, Encrypted
-from fedids.protocol.messages import Message, Planned, Refusal, Sums
+from fedids.protocol.messages import Answer, Message, Planned, Refusal, Sums
 
 
 @dataclass(frozen=True)
 class Encrypting:
     name: str
-    inner: Callable[[Message], Message | None]
+    inner: Answer
     key: Key
 
     def answer(self, task: Message) -> Message | None:

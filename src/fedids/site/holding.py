@@ -9,6 +9,8 @@ from fedids.flows.context import WINDOW_SECONDS
 from fedids.flows.table import Flows
 from fedids.recipes.schema import Recipe
 
+PARTS = ("train", "validation", "test")
+
 
 @dataclass(frozen=True, eq=False)
 class Holding:
@@ -23,6 +25,10 @@ class Holding:
     @property
     def parts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return self.train, self.validation, self.test
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return dict(zip(PARTS, map(len, self.parts), strict=True))
 
     def where(self, kept: np.ndarray) -> "Holding":
         """Only the rows that a mask over all of `flows` keeps."""

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import os
-from collections.abc import Callable, Collection, Generator
+from collections.abc import Collection, Generator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -27,8 +27,8 @@ from fedids.protocol.masking import (
     Unmask,
     threshold,
 )
-from fedids.protocol.messages import Message, Planned, Refusal, Sums
-from fedids.site.unmasked import Ledger
+from fedids.protocol.messages import Answer, Message, Planned, Refusal, Sums
+from fedids.site.unmasked import Unmasked
 
 log = logging.getLogger("fedids")
 
@@ -48,7 +48,7 @@ class Masking:
     def __init__(
         self,
         name: str,
-        answer: Callable[[Message], Message | None],
+        answer: Answer,
         *,
         ledger: Path | None = None,
         identity: Ed25519PrivateKey | None = None,
@@ -57,7 +57,7 @@ class Masking:
     ):
         if (identity is None) != (roster is None):
             raise ValueError("an identity and a roster go together")
-        self._name, self._answer, self._ledger = name, answer, Ledger(ledger)
+        self._name, self._answer, self._ledger = name, answer, Unmasked(ledger)
         self._identity, self._roster, self._min_sites = identity, roster, min_sites
         # Unlike a mask key this one is never revealed, so it and the secrets agreed with it can serve every sum.
         self._channel_key = X25519PrivateKey.generate()

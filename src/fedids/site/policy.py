@@ -3,22 +3,19 @@
 import hashlib
 import json
 import logging
-import tomllib
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from fedids.errors import InputError
+from fedids.errors import InputError, first_fault
+from fedids.files import read_toml
 from fedids.protocol.masking import FEWEST, Begin, MaskingTask
-from fedids.protocol.messages import Describe, Description, Message, Planned, Refusal, Train
+from fedids.protocol.messages import Answer, Describe, Description, Message, Planned, Refusal, Train
 from fedids.recipes.schema import Recipe
 
 POLICY = "policy.toml"
-
-Answer = Callable[[Message], Message | None]
 
 
 class Policy(BaseModel):
@@ -59,14 +56,11 @@ def simulation_only(recipe: Recipe) -> str | None:
 
 
 def load_policy(path: Path) -> Policy:
+    remedy = f"Its keys are: {', '.join(Policy.model_fields)}."
     try:
-        return Policy(**tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        return Policy(**read_toml(path, "a policy", remedy))
     except ValidationError as error:
-        first = error.errors()[0]
-        cause = f"{first['loc'][0]}: {first['msg']}"
-    except (OSError, ValueError) as error:
-        cause = str(error)
-    raise InputError(f"{path} is not a usable policy ({cause}). Its keys are: {', '.join(Policy.model_fields)}.")
+        raise InputError(f"{path} is not a usable policy ({': '.join(first_fault(error))}). {remedy}") from None
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ class _Record(Stored):
     questions: dict[str, str]
 
 
-class Ledger:
+class Unmasked:
     """For one run. Without a path it lasts as long as the process."""
 
     def __init__(self, path: Path | None):

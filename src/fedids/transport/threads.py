@@ -1,12 +1,10 @@
 """Sites in this process, side by side on threads."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from concurrent.futures import Executor, Future
 
-from fedids.protocol.messages import Message, Train
+from fedids.protocol.messages import Answer, Message, Train
 from fedids.protocol.wire import payload
-
-Answer = Callable[[Message], Message | None]
 
 
 class Threads:

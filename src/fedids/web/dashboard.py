@@ -10,7 +10,7 @@ from fastapi import Body, FastAPI, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
 from pydantic import ValidationError
 
-from fedids.errors import InputError
+from fedids.errors import InputError, first_fault
 from fedids.monitoring.store import open_store
 from fedids.web.dashboard_page import Filters, last_week, render
 
@@ -41,7 +41,7 @@ def make_app(path: Path) -> FastAPI:
         try:
             filters = Filters.model_validate({name: text for name, text in request.query_params.items() if text})
         except ValidationError as error:
-            return PlainTextResponse(f"{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}.", 400)
+            return PlainTextResponse(f"{': '.join(first_fault(error))}.", 400)
         with open_store(path) as store:
             if "since" not in request.query_params:
                 filters.since = last_week(store)

@@ -10,6 +10,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader
 
 from fedids.files import write_atomically
+from fedids.wording import CONTROL
 
 # The page shows this many rows of a table. Its CSV and LaTeX files have them all.
 MOST_ROWS = 100
@@ -125,13 +126,9 @@ def tabled(
     return [Table(name, title, header, cells, note, folded)] if rows else []
 
 
-def listed(names: Sequence[str], most: int = 6) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
 def one_line(text: str) -> str:
     """XML and LaTeX take no control characters."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]", " ", text)
+    return re.sub(rf"{CONTROL}|[\ufffe\uffff]", " ", text)
 
 
 def _write(path: Path, text: str) -> None:

@@ -7,9 +7,9 @@ import numpy as np
 
 from fedids.detection.metrics import Metrics
 from fedids.web import charts
-from fedids.web.document import Figure, Table, count, listed, percent, tabled
+from fedids.web.document import Figure, Table, count, percent, tabled
+from fedids.wording import grouped, listed
 
-KINDS = {"local": "local-only", "ensemble": "ensemble of local", "trees": "pooled trees"}
 _MOST_DRAWN = 40
 
 Parts = Iterator[Table | Figure | str]
@@ -101,13 +101,3 @@ def data_cautions(data: Mapping[str, Metrics]) -> Iterator[str]:
         yield "By its path, this data is synthetic, so the figures say nothing about real networks."
     if leaky := [name for name, audit in data.items() if audit["shortcuts"]]:
         yield f"One column nearly gives the label away in {listed(leaky)}, so scores may flatter. See Data."
-
-
-def grouped(notes: Mapping[str, Sequence[str]], most: int = 20) -> list[str]:
-    """Each note once, after the names that it holds for."""
-    names: dict[str, list[str]] = {}
-    for name, own in notes.items():
-        for note in dict.fromkeys(own):
-            names.setdefault(note, []).append(name)
-    lines = [f"{listed(holders)}: {note}" for note, holders in names.items()]
-    return lines[:most] + [f"{len(lines) - most:,} more notes are in the JSON file."] * (len(lines) > most)

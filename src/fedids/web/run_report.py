@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping
 from fedids.detection.metrics import Metrics
 from fedids.recipes.schema import Recipe
 from fedids.web import parts
-from fedids.web.document import Document, Number, Section, count, listed, percent, tabled
-from fedids.web.parts import KINDS, Parts
+from fedids.web.document import Document, Number, Section, count, percent, tabled
+from fedids.web.parts import Parts
+from fedids.wording import KINDS, grouped, listed
 
 
 def run_document(metrics: Metrics, recipe: Recipe) -> Document:
@@ -161,7 +162,7 @@ def _sites(metrics: Metrics, models: Metrics) -> Parts:
     yield from tabled("unseen", "Attacks detected, of classes that the site never saw (%)", unseen)
     mixes = {name: site.get("classes", {}) for name, site in metrics["sites"].items()}
     yield from parts.class_mix("class-mix", "Each site's class mix", mixes)
-    yield from parts.grouped({name: site.get("notes", ()) for name, site in sites.items()})
+    yield from grouped({name: site.get("notes", ()) for name, site in sites.items()})
 
 
 def _training(metrics: Metrics, recipe: Recipe) -> Parts:

@@ -25,7 +25,7 @@ from fedids.experiments.studies.rivals import train_rivals
 from fedids.experiments.studies.schema import Arm
 from fedids.files import write_atomically
 from fedids.flows.table import Flows
-from fedids.packing import FORMAT, check_format
+from fedids.packing import FORMAT, read_json
 from fedids.recipes.schema import Recipe
 from fedids.site.holding import Holding
 
@@ -63,14 +63,7 @@ class Cell:
         return f"cells/{hashlib.sha256(json.dumps(self.definition).encode()).hexdigest()[:16]}.json"
 
     def load(self, folder: Path) -> Metrics:
-        try:
-            saved = json.loads((folder / self.file).read_bytes())
-            check_format(saved["format"], folder / self.file)
-            return saved["metrics"]
-        except InputError:
-            raise
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{folder / self.file} is damaged. Delete it, and the study runs it again.") from error
+        return read_json(folder / self.file, ("metrics",), "Delete it, and the study runs it again.")["metrics"]
 
     def run(self, folder: Path, threads: int, on_round: OnRound) -> None:
         protocol, whole = self.arm.protocol, self._sites()

@@ -16,11 +16,11 @@ from fedids.experiments.studies.schema import Arm, Protocol, Source
 from fedids.fields import UNLABELLED, Field
 from fedids.files import write_atomically
 from fedids.flows.labels import at_depth
-from fedids.flows.read import Reading
+from fedids.flows.reading import Reading
 from fedids.flows.table import Flows, Lineage, key
 from fedids.protocol.agreement import agree_fields
 from fedids.recipes.schema import Recipe
-from fedids.site.holding import Holding
+from fedids.site.holding import PARTS, Holding
 
 
 @dataclass
@@ -95,7 +95,7 @@ def save_split(folder: Path, holdings: Mapping[str, Holding]) -> str:
     table = pl.concat(
         pl.DataFrame({"row": rows}).select("row", site=pl.lit(site), part=pl.lit(part))
         for site, holding in holdings.items()
-        for part, rows in zip(("train", "validation", "test"), holding.parts, strict=True)
+        for part, rows in zip(PARTS, holding.parts, strict=True)
     )
     table.write_parquet(content := io.BytesIO())
     name = f"splits/{hashlib.sha256(content.getvalue()).hexdigest()[:16]}.parquet"

@@ -7,10 +7,9 @@ from typing import cast
 import numpy as np
 
 from fedids.detection.calibration import histogram
-from fedids.detection.detector import Calibration, Detector, Scores
+from fedids.detection.detector import Calibration, Detector, Scores, log_odds
 from fedids.detection.thresholds import LIMIT, threshold_for
-from fedids.experiments.baselines import train_baselines, train_pooled
-from fedids.experiments.results import Models
+from fedids.experiments.baselines import Models, train_baselines
 from fedids.experiments.simulation import Outcome
 from fedids.experiments.splits import pool
 from fedids.site.holding import Holding
@@ -27,18 +26,13 @@ class _Rival:
 
     def score(self, values: np.ndarray) -> Scores:
         probabilities = self.probabilities(values).astype(np.float32)
-        attack, benign = np.log([probabilities[:, 1:].sum(axis=1) + 1e-30, probabilities[:, 0] + 1e-30])
-        return Scores(probabilities, (attack - benign).clip(-LIMIT, LIMIT), probabilities.argmax(axis=1))
+        return Scores(probabilities, log_odds(probabilities, np).clip(-LIMIT, LIMIT), probabilities.argmax(axis=1))
 
 
 def train_rivals(kinds: Sequence[str], holdings: Mapping[str, Holding], outcome: Outcome) -> Models:
     state, shared = outcome.state, outcome.shared
-    models: Models = {}
-    if "local" in kinds or "ensemble" in kinds:
-        models["local"], pooled = train_baselines(holdings, state)
-        models["pooled"] = dict.fromkeys(holdings, pooled)
-    elif "pooled" in kinds:
-        models["pooled"] = dict.fromkeys(holdings, train_pooled(holdings, state))
+    local = "local" in kinds or "ensemble" in kinds
+    models = train_baselines(holdings, state, local) if local or "pooled" in kinds else {}
     if "ensemble" in kinds or "trees" in kinds:
         whole = pool(holdings, shared.recipe, shared.fields)
         train, validation = (Rows.of(whole.flows, part, shared.fields, shared.classes) for part in whole.parts[:2])
@@ -49,13 +43,13 @@ def train_rivals(kinds: Sequence[str], holdings: Mapping[str, Holding], outcome:
             threshold = max(threshold_for(histogram(seen), shared.recipe.alert_fpr), 0)
             return dict.fromkeys(holdings, cast(Detector, _Rival(probabilities, Calibration(threshold=threshold))))
 
-        if "ensemble" in kinds:
+        if "ensemble" in kinds and "local" in models:
             # Each member keeps its own site's scaler.
             members = models["local"].values()
             models["ensemble"] = everywhere(lambda rows: np.mean([m.score(rows).probabilities for m in members], 0))
         if "trees" in kinds:
             models["trees"] = everywhere(_trees(train.where(train.labels >= 0), len(shared.classes), state.plan.seed))
-    return {kind: models[kind] for kind in kinds}
+    return {kind: models[kind] for kind in kinds if kind in models}
 
 
 def _trees(train: Rows, classes: int, seed: int) -> Callable[[np.ndarray], np.ndarray]:

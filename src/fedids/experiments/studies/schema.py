@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,9 +12,10 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from fedids.detection.runs import check_site_name
-from fedids.errors import InputError
+from fedids.errors import InputError, first_fault
 from fedids.experiments.poisoning import Poison
 from fedids.experiments.splits import Split
+from fedids.files import read_toml
 from fedids.recipes.load import NAMED, load_recipe
 from fedids.recipes.schema import Recipe
 
@@ -123,11 +123,7 @@ class Arm:
 
 def load_study(file: Path, full: bool = False, settings: Mapping[str, Any] | None = None) -> tuple[Study, list[Arm]]:
     """`settings` go before all that the file says."""
-    try:
-        table = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError, FileNotFoundError, IsADirectoryError) as error:
-        raise InputError(f"{file} cannot be read as a study: {error}. Give a TOML file.") from None
-    where = ""
+    table, where = read_toml(file, "a study", "Give a TOML file."), ""
     try:
         study = Study.model_validate({"title": file.stem} | table)
         if full and not study.full:
@@ -142,8 +138,7 @@ def load_study(file: Path, full: bool = False, settings: Mapping[str, Any] | Non
             where = f"Variant {name}: "
             arms += _arms(study, name, variant, dict(settings or {}), file.parent)
     except ValidationError as error:
-        first = error.errors()[0]
-        place, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ").rstrip(".")
+        place, cause = first_fault(error)
         raise InputError(f"{file}: {where}{place}{': ' * bool(place)}{cause}.") from None
     except InputError as error:
         raise InputError(f"{file}: {where}{error}") from None

@@ -14,6 +14,7 @@ from fedids.protocol.messages import Message
 from fedids.transport.flare.kits import Kit, read_roster
 from fedids.transport.flare.link import VERSION, Connection, Event, Link, Packet
 from fedids.transport.flare.offer import DECLINES, Offer
+from fedids.wording import listed
 
 log = logging.getLogger("fedids")
 
@@ -129,7 +130,7 @@ class CoordinatorEnd:
             self._shown = present
             away = sorted(set(self._names.values()) - set(present))
             waiting = f" Waiting for a quorum of {self._offer.quorum}." if len(present) < self._offer.quorum else ""
-            log.info(f"Here: {_some(present)}. Away: {_some(away)}.{waiting}")
+            log.info(f"Here: {listed(present, 12) or 'nobody'}. Away: {listed(away, 12) or 'nobody'}.{waiting}")
         return present
 
     def _drop_removed(self) -> None:
@@ -178,7 +179,3 @@ class CoordinatorEnd:
             self.bytes_up += len(packet.body)
             seat.reply = packet.body if time.monotonic() < seat.due else None
             seat.working = 0
-
-
-def _some(sites: list[str]) -> str:
-    return ", ".join(sites[:12]) + (f" and {len(sites) - 12} more" if len(sites) > 12 else "") or "nobody"

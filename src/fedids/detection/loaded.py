@@ -1,0 +1,75 @@
+"""A detector as the Python API hands it out."""
+
+import logging
+from collections.abc import Callable, Generator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fedids.detection.detector import Detector, Scores
+from fedids.errors import InputError
+from fedids.flows.read import read_batches
+from fedids.flows.table import Flows
+from fedids.flows.values import read_values
+
+log = logging.getLogger("fedids")
+
+
+@dataclass(frozen=True)
+class LoadedDetector:
+    detector: Detector
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The columns of `predict_proba`, with `benign` first."""
+        return self.detector.classes
+
+    def predict(self, data: Any) -> np.ndarray:
+        """The likeliest class of each flow."""
+        return np.array(self.classes)[self._each(data, lambda scores: scores.classes)]
+
+    def predict_proba(self, data: Any) -> np.ndarray:
+        return self._each(data, lambda scores: scores.probabilities)
+
+    def score(self, data: Any) -> np.ndarray:
+        """From 0 to 1. Above 0.5, an attack is likelier than not."""
+        return self._each(data, lambda scores: scores.attack)
+
+    def alerts(self, data: Any) -> np.ndarray:
+        """Whether each flow passes the alert threshold."""
+        return self._each(data, lambda scores: scores.margins) > self.detector.calibration.threshold
+
+    def explain(self, data: Any, row: int = 0, method: str = "saliency") -> dict[str, Any]:
+        """Why one flow got its score, by `saliency`, `shap` or `lime`."""
+        from fedids.detection.explanations import explain
+
+        rows = 0
+        with closing(self._values(data)) as batches:
+            # A table is read to its end, where rows that are not flows come to light.
+            for values in list(batches) if hasattr(data, "shape") else batches:
+                if rows <= row < rows + len(values):
+                    return explain(self.detector, values, row - rows, method) | {"row": int(row)}
+                rows += len(values)
+        raise InputError(f"There is no row {row}. The {rows:,} flows are rows 0 to {rows - 1}.")
+
+    def _each(self, data: Any, part: Callable[[Scores], np.ndarray]) -> np.ndarray:
+        return np.concatenate([part(self.detector.score(values)) for values in self._values(data)])
+
+    def _values(self, data: Any) -> Generator[np.ndarray, None, None]:
+        if isinstance(data, Flows):
+            yield from data.blocks(self.detector.fields)
+            return
+        rows = 0
+        with closing(read_values([(data, read_batches(data))], self.detector.fields)) as batches:
+            for flows, values in batches:
+                rows += len(flows)
+                yield values
+        for note in flows.notes:
+            log.warning("%s: %s", flows.source, note)
+        if hasattr(data, "shape") and rows != len(data):
+            raise InputError(
+                f"Only {rows:,} of the table's {len(data):,} rows are flows, so results would not line up with "
+                f"its rows. {' '.join(flows.notes)} Remove those rows, or pass fedids.read_flows(table)."
+            )

@@ -1,0 +1,60 @@
+"""The values of a detector's fields, a batch at a time. `detect`, `explain` and a loaded detector all read so."""
+
+import logging
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fedids.fields import CONTEXT, Field
+from fedids.flows import context
+from fedids.flows.ahead import ahead
+from fedids.flows.read import read_batches
+from fedids.flows.table import Flows
+
+Batches = Generator[tuple[Flows, np.ndarray], None, None]
+# A source, and its `read_batches`.
+Opened = tuple[Any, Generator[Flows, None, None]]
+log = logging.getLogger("fedids")
+
+
+def read_values(sources: Iterable[Opened], fields: Sequence[Field]) -> Batches:
+    """In input order. Host context is counted on a thread of its own, and runs on from one source to the next."""
+    return ahead(_values(sources, fields))
+
+
+def _values(sources: Iterable[Opened], fields: Sequence[Field]) -> Batches:
+    hosts, latest = context.HostContext(), 0.0
+    for source, batches in sources:
+        with closing(batches):
+            first, counts = next(batches), None
+            if not (any(f.group == CONTEXT for f in fields) and {"src", "dst", "end"} <= set(first.about.columns)):
+                yield from ((flows, flows.matrix(fields)) for flows in chain([first], batches))
+                continue
+            # A file that goes on where the last one ended is the same log, rotated.
+            if _middle(first.about.head(1000)) < latest:
+                hosts = context.HostContext()
+            if not context.in_time_order(first.about) and not _is_pipe(source):
+                log.info("%s is not in the order of flow ends, so it is sorted for host context.", first.source)
+                counts = context.as_if_sorted(pl.concat(flows.about for flows in read_batches(source)))
+            for flows in chain([first], batches):
+                own = hosts.step(flows.about) if counts is None else counts[: len(flows)]
+                yield flows, flows.extended(context.FIELDS, own).matrix(fields)
+                counts = None if counts is None else counts[len(flows) :]
+            latest = _middle(flows.about.tail(1000))
+
+
+def _middle(about: pl.DataFrame) -> float:
+    return about.select(pl.median("end")).item() or 0.0
+
+
+def _is_pipe(source: Any) -> bool:
+    """Which cannot be read twice."""
+    if isinstance(source, list | tuple):
+        return any(map(_is_pipe, source))
+    return isinstance(source, str | PathLike) and not (Path(source).is_file() or Path(source).is_dir())
