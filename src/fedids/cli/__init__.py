@@ -29,7 +29,7 @@ app.add_typer(federation.app, name="federation")
 
 def main() -> None:
     # Importing the libraries makes many objects and no garbage, so searching them often only slows the start.
-    gc.set_threshold(200_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     # A thread that comes back from Polars or JAX would otherwise wait 5 ms for its turn at Python.
     sys.setswitchinterval(0.0002)

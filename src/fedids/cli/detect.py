@@ -1,7 +1,6 @@
 import logging
 import signal
 from contextlib import ExitStack
-from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -11,8 +10,6 @@ from typer import Argument, Option
 from fedids.cli import options
 from fedids.errors import InputError
 
-# The batches that are read while JAX is being imported.
-_HEAD_START = 6
 log = logging.getLogger("fedids")
 
 
@@ -34,11 +31,6 @@ def detect(
 ) -> None:
     """Score flows and raise alerts."""
     _check(data, follow, every_flow, format)
-    from fedids.flows.read import read_batches
-
-    sources = ((path, read_batches(path, _HEAD_START)) for path in data)
-    first = [] if follow or data == ["-"] or not run.is_dir() else [next(sources)]
-
     from fedids.cli.printer import Printer
     from fedids.flows.values import read_values
     from fedids.monitoring import delivery, formats, live
@@ -78,7 +70,7 @@ def detect(
             live.watch(monitor, data[0])
         else:
             fields = judge.detector.fields
-            monitor.read(live.standard_input(fields) if data == ["-"] else read_values(chain(first, sources), fields))
+            monitor.read(live.standard_input(fields) if data == ["-"] else read_values(data, fields))
             total = monitor.publish(None if sent else 0 if every_flow else printer.top or None) if opened else None
             printer.finish(total)
             parts = [f"{judge.rows:,} flows", f"{monitor.flagged:,} above the threshold"]

@@ -10,7 +10,6 @@ import numpy as np
 
 from fedids.detection.detector import Detector, Scores
 from fedids.errors import InputError
-from fedids.flows.read import read_batches
 from fedids.flows.table import Flows
 from fedids.flows.values import read_values
 
@@ -62,7 +61,7 @@ class LoadedDetector:
             yield from data.blocks(self.detector.fields)
             return
         rows = 0
-        with closing(read_values([(data, read_batches(data))], self.detector.fields)) as batches:
+        with closing(read_values([data], self.detector.fields)) as batches:
             for flows, values in batches:
                 rows += len(flows)
                 yield values

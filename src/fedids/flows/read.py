@@ -31,9 +31,9 @@ _CACHED_ROWS = 1024
 _DEFAULTS = Reading()
 
 
-def read_batches(data: Any, depth: int = 1) -> Generator[Flows, None, None]:
+def read_batches(data: Any) -> Generator[Flows, None, None]:
     """The flows of `data` in bounded memory, without labels or host context. The last batch has the notes on all."""
-    return ahead(_batches(data, Reader(_name(data), Reading(labelled=False, context=False))), depth)
+    return ahead(_batches(data, Reader(_name(data), Reading(labelled=False, context=False))))
 
 
 def read_flows(data: Any, reading: Reading = _DEFAULTS) -> Flows:

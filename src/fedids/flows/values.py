@@ -18,20 +18,18 @@ from fedids.flows.read import read_batches
 from fedids.flows.table import Flows
 
 Batches = Generator[tuple[Flows, np.ndarray], None, None]
-# A source, and its `read_batches`.
-Opened = tuple[Any, Generator[Flows, None, None]]
 log = logging.getLogger("fedids")
 
 
-def read_values(sources: Iterable[Opened], fields: Sequence[Field]) -> Batches:
+def read_values(sources: Iterable[Any], fields: Sequence[Field]) -> Batches:
     """In input order. Host context is counted on a thread of its own, and runs on from one source to the next."""
     return ahead(_values(sources, fields))
 
 
-def _values(sources: Iterable[Opened], fields: Sequence[Field]) -> Batches:
+def _values(sources: Iterable[Any], fields: Sequence[Field]) -> Batches:
     hosts, latest = context.HostContext(), 0.0
-    for source, batches in sources:
-        with closing(batches):
+    for source in sources:
+        with closing(read_batches(source)) as batches:
             first, counts = next(batches), None
             if not (any(f.group == CONTEXT for f in fields) and {"src", "dst", "end"} <= set(first.about.columns)):
                 yield from ((flows, flows.matrix(fields)) for flows in chain([first], batches))

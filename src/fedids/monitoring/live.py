@@ -20,7 +20,6 @@ from fedids.detection.reasons import reasons
 from fedids.errors import InputError
 from fedids.fields import Field
 from fedids.flows.layouts import Layout
-from fedids.flows.read import read_batches
 from fedids.flows.reader import Reader
 from fedids.flows.reading import Reading
 from fedids.flows.table import Flows
@@ -72,7 +71,7 @@ def standard_input(fields: Sequence[Field]) -> Batches:
             with (copy := Path(folder, "stdin")).open("wb") as file:
                 file.write(head)
                 shutil.copyfileobj(sys.stdin.buffer, file)
-            yield from read_values([(copy, read_batches(copy))], fields)
+            yield from read_values([copy], fields)
         return
     reader, empty = Reader(_STDIN, _READING), True
     for chunk in follow.piped(sys.stdin.fileno(), head):
