@@ -1,7 +1,6 @@
 """A whole federation in this process."""
 
 import hashlib
-from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -77,17 +76,18 @@ class Simulation:
             transport = Threads(answers, pool, self.slowness)
             coordinator = Coordinator(transport, summer(transport))
             state = start or coordinator.start(self.recipe, self.seed, self.earlier)
-            writing: deque[Future[None]] = deque()
+            writing: Future[None] | None = None
             for state in coordinator.train(state):  # noqa: B020
+                if writing:
+                    writing.result()
                 if checkpoint:
                     # Records never change, so this one can be written while the next round trains.
-                    memories = {name: s.memory.settled(state.standing(name).counted) for name, s in sites.items()}
-                    while writing:
-                        writing.pop().result()
-                    saved = Checkpoint(fingerprint=fingerprint, state=state, memories=memories)
-                    writing.append(writer.submit(saved.save, checkpoint))
+                    writing = writer.submit(_checkpoint(fingerprint, state, sites).save, checkpoint)
                 if on_round:
                     on_round(state)
+            for site in sites.values():
+                # With many sites, the variates take as much memory as the hybrids are about to.
+                site.memory = site.memory.settled(0)
             shared = coordinator.finish(state)
             coordinator.personalise(state, shared)
         finally:
@@ -114,6 +114,11 @@ class Simulation:
 def site_secret(seed: int, name: str) -> int:
     """In a simulation, sites' secret seeds follow from the run's, so that it repeats."""
     return int.from_bytes(hashlib.sha256(f"{seed} {name}".encode()).digest()[:16])
+
+
+def _checkpoint(fingerprint: str, state: State, sites: Mapping[str, Site]) -> Checkpoint:
+    memories = {name: site.memory.settled(state.standing(name).counted) for name, site in sites.items()}
+    return Checkpoint(fingerprint=fingerprint, state=state, memories=memories)
 
 
 def _resume(path: Path, fingerprint: str, sites: Mapping[str, Site]) -> State:
