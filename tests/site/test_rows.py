@@ -12,13 +12,13 @@ from fedids.site.rows import Rows
 from tests.federations import blobs, small_recipe
 
 
-@given(st.integers(1, 3000), st.integers(1, 150), st.sampled_from([1, 16]))
-def test_no_row_is_used_again_before_all_have_been(count, steps, run):
+@given(st.integers(1, 3000), st.integers(1, 150), st.sampled_from([1, 64]), st.sampled_from([8, 1000]))
+def test_no_row_is_used_again_before_all_have_been(count, steps, run, batch):
     rows = replace(Rows.in_memory(np.arange(count, dtype=np.float32)[:, None], np.arange(count)), run=run)
-    chunks = list(rows.chunks(steps, 8, np.random.default_rng(0)))
+    chunks = list(rows.chunks(steps, batch, np.random.default_rng(0)))
     labels = np.concatenate([chunk.labels[: chunk.steps].ravel() for chunk in chunks])
     assert np.array_equal(labels, np.concatenate([chunk.values[: chunk.steps].ravel() for chunk in chunks]))
-    assert len(labels) == 8 * steps and np.ptp(np.bincount(labels, minlength=count)) <= 1
+    assert len(labels) == batch * steps and np.ptp(np.bincount(labels, minlength=count)) <= 1
 
 
 def test_a_class_sorted_table_on_disk_trains_as_well_as_one_in_memory(tmp_path, monkeypatch):

@@ -32,7 +32,7 @@ def inspect(
         facts = summary(read_flows(source, reading))
         # Only a first reading can tell which columns are left out. The second carries them, to be scored too.
         keep = tuple(column for column, reason in facts["dropped"].items() if reason != LABEL.reason)
-        reports.append(audit(read_flows(source, replace(reading, keep=keep))) | facts)
+        reports.append(audit(read_flows(source, replace(reading, keep=keep, context=False))) | facts)
     print(json.dumps(reports, indent=2) if as_json else "\n\n".join("\n".join(_lines(report)) for report in reports))
 
 

@@ -76,7 +76,7 @@ class Exam:
         seen = np.concatenate([self._hashes(holding.flows, holding.train) for holding in self.holdings.values()])
         seen.sort()
         tests = {name: self._hashes(h.flows, h.test[h.flows.labels[h.test] >= 0]) for name, h in self.holdings.items()}
-        return {name: seen[np.searchsorted(seen, own).clip(max=len(seen) - 1)] == own for name, own in tests.items()}
+        return {name: _among(own, seen) for name, own in tests.items()}
 
     @cached_property
     def federation(self) -> Rows:
@@ -137,6 +137,13 @@ class Exam:
         factors = np.random.default_rng(0).integers(2**64, size=len(self.fields), dtype=np.uint64) | np.uint64(1)
         parts = [flows.matrix(self.fields, rows[block]).view(np.uint32) @ factors for block in _blocks(len(rows))]
         return np.concatenate([np.zeros(0, np.uint64), *parts])
+
+
+def _among(hashes: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    # Looking them up in order spares a cache miss at each step of each search.
+    order, found = np.argsort(hashes), np.empty(len(hashes), bool)
+    found[order] = ordered[np.searchsorted(ordered, hashes[order]).clip(max=len(ordered) - 1)] == hashes[order]
+    return found
 
 
 def _blocks(count: int) -> Iterator[np.ndarray]:

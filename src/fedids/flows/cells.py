@@ -134,6 +134,8 @@ class Spelling:
         if cells.dtype.is_numeric():
             return self._counted(cells.cast(pl.Float64))
         text = cells.cast(pl.String)
+        if (ticks := text.cast(pl.Float64, strict=False)).null_count() == text.null_count():
+            return self._counted(ticks)
         if (seconds := _like_the_first(text)) is not None:
             return seconds
         distinct, index = distinct_rows(text.to_frame())

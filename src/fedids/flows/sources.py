@@ -126,6 +126,8 @@ def from_pandas(table: Any) -> pl.DataFrame:
     for name, (_, cells) in zip(distinct_names([str(name) for name in table.columns]), table.items(), strict=True):
         if cells.dtype.kind in "biuf":
             columns.append(pl.Series(name, cells.to_numpy("float64", na_value=float("nan")), nan_to_null=True))
+        elif getattr(cells.dtype, "storage", None) == "pyarrow" and cells.dtype.name in ("str", "string"):
+            columns.append(pl.Series(name, cells))
         else:
             columns.append(pl.Series(name, cells.astype("string").to_numpy(object, na_value=None).tolist(), pl.String))
     return pl.DataFrame(columns)

@@ -14,8 +14,8 @@ from fedids.training.loop import Chunk
 
 # One call of the compiled loop takes about this many rows, so that the cost of the call itself is small.
 _CHUNK_ROWS = 8192
-_RUN_ON_DISK = 16
-_MIXED_ON_DISK = 8192
+# Rows on disk are fetched in runs of neighbours, and this many are fetched and mixed at a time.
+_RUN_ON_DISK, _MIXED_ON_DISK = 64, 65_536
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,10 +84,13 @@ class Rows:
         parts.append(parts[0][:rest] if parts else self._draw(rest, rng))
         order, seed = np.concatenate(parts), int(rng.random() * 2**24)
         most = max(1, _CHUNK_ROWS // batch)
+        fetched = most * (1 if self.run == 1 else _MIXED_ON_DISK // _CHUNK_ROWS)
         for start in range(0, steps, most):
-            positions = order[start * batch : (start + most) * batch]
-            values, labels = _padded(self.take(positions), most, batch), _padded(self.labels[positions], most, batch)
-            yield Chunk(values, labels, np.int32(len(positions) // batch), np.uint32(seed + start))
+            if start % fetched == 0:
+                held = self.take(order[start * batch : (start + fetched) * batch])
+            labels = self.labels[order[start * batch : (start + most) * batch]]
+            values = _padded(held[start % fetched * batch :][: len(labels)], most, batch)
+            yield Chunk(values, _padded(labels, most, batch), np.int32(len(labels) // batch), np.uint32(seed + start))
 
 
 def _padded(array: np.ndarray, steps: int, batch: int) -> np.ndarray:
