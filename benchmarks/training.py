@@ -51,13 +51,19 @@ def main():
     parser.add_argument("--rows", type=int, default=176_000)
     parser.add_argument("--sites", type=int, nargs="+", default=[10, 200])
     parser.add_argument("--rounds", type=int, default=6, help="at least 2")
+    parser.add_argument("--repeats", type=int, default=3, help="the fastest counts")
     parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     options = parser.parse_args()
     if "Flower" in options.only and subprocess.run(["env", *OFFLINE, "true"]).returncode:
         print("Flower is left out: `unshare -n` and `ip` cannot give it a network of its own here.", file=sys.stderr)
         options.only.remove("Flower")
     for sites in options.sites:
-        results = {name: measure(name, options.rows, sites, options.rounds) for name in options.only}
+        # In turns, so that a slow spell of the machine does not fall on one contender alone.
+        turns = [(name, measure(name, options.rows, sites, options.rounds)) for name in options.only * options.repeats]
+        results = {
+            name: max((result for who, result in turns if who == name), key=lambda result: result["speed"])
+            for name in options.only
+        }
         cores = len(os.sched_getaffinity(0))
         print(f"{sites} sites, {options.rows:,} synthetic rows, {options.rounds} rounds, {cores} cores\n")
         print_table(

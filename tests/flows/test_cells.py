@@ -44,9 +44,9 @@ def test_working_ahead_keeps_the_order_passes_errors_on_and_stops_when_closed():
 
     found = []
     with pytest.raises(ValueError, match="the end"):
-        found.extend(ahead(numbers(9), 3))
+        found.extend(ahead(numbers(9)))
     assert found == list(range(9))
-    endless = ahead(numbers(10**9), 3)
+    endless = ahead(numbers(10**9))
     assert next(endless) == 0
     endless.close()
-    assert len(made) <= 9 + 4
+    assert len(made) <= 9 + 2
