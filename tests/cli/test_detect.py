@@ -106,7 +106,8 @@ def test_flows_without_addresses_or_times_are_grouped_by_class(tmp_path):
         (["-"], "one log at a time"),
         (["absent.log"], "does not exist"),
         (["--block-list", "list.txt"], "takes both"),
-        (["--webhook", "file:///tmp/alerts"], "needs a host"),
+        (["--webhook", "file:///tmp/alerts"], "takes an http"),
+        (["--webhook", "http://"], "needs a host"),
         (["--syslog", "127.0.0.1:port"], "needs a host"),
     ],
 )

@@ -113,13 +113,14 @@ def test_a_run_is_not_overwritten_and_refuses_flows_without_its_fields(run):
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_resuming_after_a_signal_gives_the_weights_of_an_unbroken_run_on_any_number_of_threads(run, tmp_path, stop):
     train = ["train", "flows.csv", "--sites=4", "--split=dirichlet:0.5", *SMALL, "--set=rounds=150"]
-    with subprocess.Popen([sys.executable, "-m", "fedids", *train, "--out=broken"], stderr=subprocess.DEVNULL) as child:
+    with subprocess.Popen([sys.executable, "-m", "fedids", *train, "--out=broken"], stderr=subprocess.PIPE) as child:
         while not (tmp_path / "broken/checkpoint.safetensors").exists() and child.poll() is None:
             time.sleep(0.002)
         child.send_signal(stop)
+        assert (b"--resume" in child.communicate()[1]) == (stop == signal.SIGINT)
     assert not (tmp_path / "broken/run.json").exists()
     code, _, error = run(*train, "--out=broken", "--resume", "--seed=1")
-    assert code == 2 and "other data, settings or seed" in error
+    assert code == 2 and "other data, settings, seed" in error
     assert (
         run(*train, "--out=broken", "--resume", "--threads=3")[0] == run(*train, "--out=whole", "--threads=1")[0] == 0
     )

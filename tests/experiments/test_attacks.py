@@ -118,3 +118,7 @@ def test_a_site_keeps_the_last_good_model_when_the_final_one_is_much_worse_there
     site.answer(Personalise(plan=state.plan, encoder=state.encoder, weights=wrecked, **told))
     assert "keeps that of round 19" in site.detector.notes[0]
     assert accuracy(site.detector.score(FRESH.values)) > 0.93
+    untrained = outcome.shared.network.initial(state.plan.seed)
+    site.memory = site.memory.replace(good_version=0, good_weights=untrained)
+    site.answer(Personalise(plan=state.plan, encoder=state.encoder, weights=wrecked, **told))
+    assert not any("keeps" in note for note in site.detector.notes)

@@ -220,6 +220,11 @@ def test_a_folder_with_other_files_is_left_alone(folder):
         api.study(written(folder, ""), folder)
 
 
+def test_a_key_of_the_study_is_not_a_setting():
+    with pytest.raises(InputError, match="seeds is a key of the study"):
+        load_study(Path(__file__).parents[2] / "studies/paper2-folds.toml", settings={"seeds": [0]})
+
+
 @pytest.mark.parametrize("file", sorted(Path(__file__).parents[2].glob("studies/*.toml")), ids=lambda file: file.stem)
 def test_the_papers_studies_are_valid_in_both_forms(file):
     for full in (False, True):

@@ -84,6 +84,10 @@ def test_one_way_records_give_no_reply_counts():
     old = Reader("t").feed(b"td,pr,ipkt,ibyt,opkt,obyt\n1,TCP,3,120,0,0\n")
     assert shared(new) == shared(old) == {"duration": 1, "protocol": 0, "src_packets": 3, "src_ip_bytes": 120}
     assert "nfdump -B" in old.dropped["opkt"]
+    both_ways = Reader("t").feed(b"td,pr,ipkt,ibyt,opkt,obyt\n1,TCP,3,120,1,40\n")
+    for flows in (new, old):
+        with pytest.raises(InputError, match="nfdump -B"):
+            flows.matrix(both_ways.fields)
 
 
 def test_netflow_v3_times_and_artefacts():

@@ -96,6 +96,9 @@ def test_a_matching_rule_wins_over_the_logs_label(tmp_path):
     rules = write(tmp_path, "rules.toml", '[[rule]]\nsrc = "10.0.0.1"\nclass = "botnet"\n')
     expected = ["PortScan", "botnet", "benign", "benign", "benign", "benign", "botnet"]
     assert classes(read_flows(log, Reading(rules=rules))) == expected
+    rules = write(tmp_path, "rules.toml", f'default = "benign"\n{rules.read_text()}')
+    flows = read_flows(log, Reading(rules=rules))
+    assert classes(flows) == ["benign", *expected[1:]] and "replaces the flows' own labels" in flows.notes[0]
 
 
 def eve_flow(number, alerted=False):

@@ -323,3 +323,9 @@ def test_an_infinite_duration_does_not_move_the_clock(tmp_path):
     records[10]["duration"] = "inf"
     flows = read_flows(write(tmp_path, "conn.log", zeek_tsv(records)))
     assert flows.about["end"][10] == flows.about["start"][10]
+
+
+@pytest.mark.parametrize("data", [np.zeros((3, 2)), pd.Series([1.0, 2.0]), [pl.DataFrame({"a": [1]})], None])
+def test_what_is_neither_a_path_nor_a_table_is_refused(data):
+    with pytest.raises(InputError, match="DataFrame with named columns"):
+        read_flows(data)

@@ -38,7 +38,10 @@ class Sensor:
             self.path.rename(f"{self.path}.{number}")
             return
         copy = self.path.with_name(f"conn.log.{number}")
-        if how == "copytruncate":
+        if how == "extension":
+            (copy := self.path.with_name(f"conn.{number}.log.gz")).write_bytes(gzip.compress(content))
+            self.path.unlink()
+        elif how == "copytruncate":
             copy.write_bytes(content)
             self.path.write_bytes(b"")
         else:
@@ -60,7 +63,7 @@ def sensor(tmp_path):
     return sensor
 
 
-@pytest.mark.parametrize("how", ["rename", "copytruncate", "zeekctl"])
+@pytest.mark.parametrize("how", ["rename", "copytruncate", "extension", "zeekctl"])
 @pytest.mark.parametrize("rotations", [1, 3])
 @pytest.mark.parametrize("restart", [False, True])
 def test_each_line_is_read_once(sensor, how, rotations, restart):

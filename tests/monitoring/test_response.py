@@ -70,6 +70,15 @@ def test_block_lists_are_written(rules, tmp_path):
     assert all(f"add element inet fedids blocked4 {{ {host} timeout 3" in nft.read_text() for host in hosts)
 
 
+def test_only_a_block_list_is_replaced_by_one(rules, tmp_path):
+    response, lists = rules("[[block]]"), ["--block-list", tmp_path / "a.txt", "--block-list", tmp_path / "a.nft"]
+    for _ in range(2):
+        detect(today(), "--response", response, *lists)
+    with pytest.raises(InputError, match="is not a block list"):
+        detect(today(), "--response", response, "--block-list", response)
+    assert response.read_text() == "[[block]]"
+
+
 @pytest.fixture
 def hook(monkeypatch):
     class Handler(BaseHTTPRequestHandler):

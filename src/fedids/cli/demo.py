@@ -6,7 +6,8 @@ from typing import Annotated
 
 from typer import Option
 
-from fedids.cli.train import train
+from fedids.cli.output import round_progress
+from fedids.cli.summary import print_run
 
 
 def demo(
@@ -16,7 +17,7 @@ def demo(
     import shutil
     import tempfile
 
-    from fedids.api import load
+    from fedids.api import load, train
     from fedids.cli.detect import detect
     from fedids.detection.runs import check_free
     from fedids.flows.synthetic import write_log, write_sites
@@ -25,10 +26,13 @@ def demo(
     out = out or next(name for name in names if not name.exists())
     check_free(out)
     logging.getLogger("fedids").info("Writing synthetic Zeek logs. Each site has its own traffic and some attacks.")
-    with tempfile.TemporaryDirectory(prefix="synthetic-") as scratch:
-        logs = write_sites(Path(scratch), seed=0)
-        train(list(map(str, logs)), out, settings=["rounds=40"], baselines=True)
-        shutil.copytree(scratch, out / "synthetic")
+    # Made aside, so that a stopped demo leaves no half-made run under the name that the manual uses.
+    with tempfile.TemporaryDirectory(prefix="synthetic-") as scratch, round_progress() as show:
+        logs = write_sites(Path(scratch, "synthetic"), seed=0)
+        trained = train(logs, Path(scratch, "run"), settings={"rounds": 40}, baselines=True, on_round=show)
+        shutil.copytree(Path(scratch, "run"), out, dirs_exist_ok=True)
+        shutil.copytree(Path(scratch, "synthetic"), out / "synthetic")
+    print_run(trained.metrics)
     site, today = logs[0].name.split(".")[0], write_log(out / "synthetic" / "today.conn.log", seed=1, flows=5000)
     print(f"\nAlerts at {site} on a new synthetic log, which also holds attacks that {site} never saw:")
     detect(out, [str(today)], site=site, top=6)

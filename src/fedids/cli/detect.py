@@ -35,7 +35,7 @@ def detect(
     from fedids.flows.values import read_values
     from fedids.monitoring import delivery, formats, live
     from fedids.monitoring.monitor import Monitor, Outlets
-    from fedids.monitoring.response import Response, load_response
+    from fedids.monitoring.response import Response, check_block_list, load_response
     from fedids.monitoring.scoring import Judge
     from fedids.monitoring.store import open_store
 
@@ -43,6 +43,8 @@ def detect(
     rules = load_response(response, judge.detector.classes) if response else Response()
     if bool(rules.block) != bool(block_list):
         raise InputError("A block list takes both --block-list FILE and a [[block]] rule in --response FILE.")
+    for path in block_list or ():
+        check_block_list(path)
     printer = Printer(format, every_flow, top if format == "table" and not (follow or every_flow) else 0)
     outlets = Outlets(
         printer.flows if every_flow else None,

@@ -1,4 +1,7 @@
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -34,7 +37,7 @@ def train(
     from fedids import api
     from fedids.recipes.load import parse_settings
 
-    with round_progress() as show:
+    with _resumable(out), round_progress() as show:
         run = api.train(
             data,
             out,
@@ -57,3 +60,15 @@ def train(
         )
     print_run(run.metrics)
     logging.getLogger("fedids").info("The run is in %s. Open %s for the report.", out, out / "report.html")
+
+
+@contextmanager
+def _resumable(out: Path) -> Iterator[None]:
+    from fedids.detection.runs import CHECKPOINT
+
+    try:
+        yield
+    except KeyboardInterrupt:
+        if (out / CHECKPOINT).exists():
+            logging.getLogger("fedids").warning("Stopped. Repeat the command with --resume to go on.")
+        raise

@@ -21,7 +21,7 @@ def defend(total: Total, recipe: Recipe, rng: np.random.Generator, suspects: Col
     size = len(total.sums["update"])
     rows = np.stack([np.append(total.singles[s]["update"], total.singles[s]["statistics"]) for s in sites])
     rows /= weights[:, None]
-    hostile = max(1, int(recipe.hostile * len(sites)))
+    hostile = _hostile(recipe, len(sites))
     kept = _SCREENS[recipe.screen](rows[:, :size], hostile, rng)
     if recipe.screen == "outliers" and "chosen" in total.sums:
         kept &= _labels_agree(np.stack([total.singles[site]["chosen"][0] for site in sites]), hostile)
@@ -37,19 +37,21 @@ def defend(total: Total, recipe: Recipe, rng: np.random.Generator, suspects: Col
     if recipe.norm_clip:
         lengths = np.linalg.norm(rows[:, :size], axis=1)
         rows[:, :size] *= np.minimum(1, recipe.norm_clip * np.median(lengths) / lengths.clip(1e-30))[:, None]
-    combined = (_combine(rows, weights, recipe, rng) * result.sums["weight"]).astype(np.float32)
+    combined = (_COMBINERS[recipe.combiner](rows, weights, recipe, rng) * result.sums["weight"]).astype(np.float32)
     sums = result.sums | {"update": combined[:size], "statistics": combined[size:]}
     return replace(result, sums=sums, left_out=total.left_out | dict.fromkeys(sorted(out), reason))
 
 
-def _combine(rows: np.ndarray, weights: np.ndarray, recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
-    if recipe.combiner == "mean":
-        return np.average(rows, axis=0, weights=weights)
-    cut = max(1, int(recipe.hostile * len(rows)))
+def _by_rank(rows: np.ndarray, cut: int, recipe: Recipe, rng: np.random.Generator) -> np.ndarray:
+    """The mean of each coordinate without its `cut` lowest and highest values, or as many as leave some."""
     groups = np.array_split(rng.permutation(len(rows)), -(-len(rows) // recipe.buckets))
     ranked = np.sort([rows[group].mean(axis=0) for group in groups], axis=0)
-    cut = (len(ranked) - 1) // 2 if recipe.combiner == "median" else min(cut, (len(ranked) - 1) // 2)
+    cut = min(cut, (len(ranked) - 1) // 2)
     return ranked[cut : len(ranked) - cut].mean(axis=0)
+
+
+def _hostile(recipe: Recipe, sites: int) -> int:
+    return max(1, int(recipe.hostile * sites))
 
 
 def _krum(updates: np.ndarray, hostile: int, rng: np.random.Generator) -> np.ndarray:
@@ -78,6 +80,13 @@ def _labels_agree(benign: np.ndarray, hostile: int) -> np.ndarray:
     return (excess <= 3) | (excess.argsort().argsort() < len(rows) - hostile)
 
 
+# From the sites' updates, one a row, and their weights to one update.
+_COMBINERS = {
+    "mean": lambda rows, weights, recipe, rng: np.average(rows, axis=0, weights=weights),
+    "median": lambda rows, weights, recipe, rng: _by_rank(rows, len(rows), recipe, rng),
+    "trimmed": lambda rows, weights, recipe, rng: _by_rank(rows, _hostile(recipe, len(rows)), recipe, rng),
+}
+# From the updates and the number taken as hostile to a mask of those to keep.
 _SCREENS = {
     "none": lambda updates, hostile, rng: np.ones(len(updates), bool),
     "subset": lambda updates, hostile, rng: rng.permutation(len(updates)) >= hostile,

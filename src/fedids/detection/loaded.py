@@ -10,9 +10,12 @@ import numpy as np
 
 from fedids.detection.detector import Detector, Scores
 from fedids.errors import InputError
+from fedids.fields import CONTEXT
 from fedids.flows.table import Flows
 from fedids.flows.values import read_values
 
+# A table this short was most likely cut from a log.
+_FEW = 100
 log = logging.getLogger("fedids")
 
 
@@ -67,6 +70,8 @@ class LoadedDetector:
                 yield values
         for note in flows.notes:
             log.warning("%s: %s", flows.source, note)
+        if hasattr(data, "shape") and rows < _FEW and any(item.group == CONTEXT for item in self.detector.fields):
+            log.warning("Host context is counted over these %d flows alone. Pass the whole log for its scores.", rows)
         if hasattr(data, "shape") and rows != len(data):
             raise InputError(
                 f"Only {rows:,} of the table's {len(data):,} rows are flows, so results would not line up with "

@@ -59,7 +59,8 @@ def read_manifest(folder: Path) -> dict:
     if not (folder / MANIFEST).is_file():
         if (folder / CHECKPOINT).exists():
             raise InputError(f"{folder} is an unfinished run. Repeat its command with --resume.")
-        raise InputError(f"{folder} is not a run: it has no {MANIFEST}. Give the folder that --out named.")
+        cause = "it is a file, and the run goes before the data" if folder.is_file() else f"it has no {MANIFEST}"
+        raise InputError(f"{folder} is not a run: {cause}. Give the folder that --out named.")
     return read_json(folder / MANIFEST, ("sites", "own_site"), "Restore it from a copy, or train again.")
 
 

@@ -125,7 +125,7 @@ def _resume(path: Path, fingerprint: str, sites: Mapping[str, Site]) -> State:
     saved = Checkpoint.load(path)
     if saved.fingerprint != fingerprint:
         raise InputError(
-            f"{path.parent} was started with other data, settings or seed. "
+            f"{path.parent} was started with other data, settings, seed, sites or split. "
             "Repeat its command exactly, with --resume, or choose a new folder for --out."
         )
     for name, site in sites.items():

@@ -70,6 +70,8 @@ def make_sites(
     }
     if sites is None and split is None:
         return held
+    if len(held) > 1:
+        held = {name: replace(h, notes=tuple(f"In {name}: {note}" for note in h.notes)) for name, h in held.items()}
     pooled = pool(held, recipe)
     dealt = deal(pooled, sites, Split.parse(split), seed)
     # What was noted about the pooled rows holds for every site.

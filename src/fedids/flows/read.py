@@ -82,16 +82,23 @@ def _batches(data: Any, reader: Reader) -> Generator[Flows, None, None]:
         labeller.check(format.group != generic.GROUP and (label is None or key(label) in map(key, format.labels)))
         if labeller.benign is not None and not any(name.binary == BENIGN for name in labeller.lineages):
             notes.append(f"No flow of {reader.source} has the benign label {reader.reading.benign!r}.")
+        if reader.rules and reader.rules.default and reader.columns.labels:
+            notes.append(f"`default` in {reader.rules.source} replaces the flows' own labels. Remove it to keep them.")
     yield replace(last, notes=(*notes, *reader.notes))
 
 
 def _pieces(data: Any, reader: Reader, notes: list[str]) -> Iterator[bytes | pl.DataFrame]:
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         yield from frames(data.lazy())
-    elif hasattr(data, "iloc"):
+    elif hasattr(data, "iloc") and data.ndim == 2:
         yield from frames(from_pandas(data).lazy())
     else:
         for path in data if isinstance(data, list | tuple) else [data]:
+            if not isinstance(path, str | os.PathLike):
+                raise InputError(
+                    f"Flows cannot be read from this {type(path).__name__}. Give paths, or one Polars or pandas "
+                    "DataFrame with named columns."
+                )
             files = list_files(Path(path))
             for file in flow_files(files, notes) if len(files) > 1 else files:
                 reader.open(str(file))
@@ -121,5 +128,5 @@ def _in_order(flows: Flows) -> Flows:
     flows.values[:, columns] = context.as_if_sorted(flows.about)
     if not flows.lineages:
         return flows
-    note = f"{flows.source} is far from the order of flow ends, so nothing is learnt from its host context."
+    note = "The flows are far from the order of their ends. Their host context is for scoring, not for training."
     return replace(flows.setting_aside(columns), notes=(*flows.notes, note))

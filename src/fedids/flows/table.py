@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from fedids.errors import InputError
-from fedids.fields import UNLABELLED, Field
+from fedids.fields import CONTEXT, SHARED, UNLABELLED, Field
 from fedids.wording import listed
 
 _MAPPED_BYTES = 1 << 29
@@ -80,11 +80,7 @@ class Flows:
         loose = {(item.group, key(item.name)): i for i, item in enumerate(held)}
         columns = [own.get(item.key, loose.get((item.group, key(item.name)), -1)) for item in fields]
         if missing := [item for item, column in zip(fields, columns, strict=True) if column < 0]:
-            names = listed((item.name for item in missing), 12)
-            raise InputError(
-                f"{self.source} ({self.format}) lacks {len(missing)} of the detector's fields: {names}. Use flows in "
-                "the format that it was trained on, or train with --set features=shared to score other sensors."
-            )
+            raise self._lacking(missing)
         values = self.values[rows] if isinstance(rows, slice) else self.take(rows)
         if max(columns, default=0) >= len(self.fields):
             values = np.column_stack([values, *(column[rows] for column in self.aside.values())])
@@ -134,6 +130,18 @@ class Flows:
             values[block] = self.values[block, rest]
             self._release()
         return replace(self, fields=tuple(self.fields[i] for i in rest), values=values, aside=self.aside | aside)
+
+    def _lacking(self, missing: Sequence[Field]) -> InputError:
+        if {item.group for item in missing} - {SHARED, CONTEXT, *(item.group for item in self.fields)}:
+            remedy = "Use the format that it was trained on, or train with --set features=shared to score other sensors"
+        elif self.format == "nfdump" and {"dst_packets", "opkt"} & {item.name for item in missing}:
+            remedy = "These flows have no reply counts. Export them with nfdump -B"
+        else:
+            remedy = "Give flows that have them, or train with a file like this one among the sites"
+        names = listed((item.name for item in missing), 12)
+        return InputError(
+            f"{self.source} ({self.format}) lacks {len(missing)} of the detector's fields: {names}. {remedy}."
+        )
 
     def _recode(self, codes: np.ndarray, held: Field, wanted: Field) -> np.ndarray:
         if np.isnan(codes).all():

@@ -73,7 +73,7 @@ def network_for(recipe: Recipe, inputs: int, outputs: int) -> Network:
     if recipe.model not in MODELS:
         raise InputError(
             f"There is no model '{recipe.model}'. Choose from {', '.join(MODELS)}, "
-            "or call fedids.register_model with your own before training or loading."
+            "or use Python, and call fedids.register_model with your own before training or loading."
         )
     shape = recipe.model, recipe.hidden, recipe.batch_norm, recipe.dropout
     return _network(MODELS[recipe.model], *shape, inputs, outputs)

@@ -31,7 +31,8 @@ class Webhook:
     """Posts from an outbox in the store, in order, so that neither an outage nor a restart loses an alert."""
 
     def __init__(self, url: str) -> None:
-        if _split(url, "--webhook").scheme not in ("http", "https") or not url.isascii() or urlsplit(url).username:
+        web = url.isascii() and url.lower().startswith(("http://", "https://"))
+        if not web or _split(url, "--webhook").username:
             raise InputError("--webhook takes an http:// or https:// address in ASCII, without a user name.")
         # The address may hold a secret, so it is neither stored nor shown.
         self.url, self.target = url, hashlib.sha256(url.encode()).hexdigest()

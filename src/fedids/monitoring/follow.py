@@ -106,7 +106,7 @@ def _moved_on(path: Path, status: os.stat_result) -> bool:
 def _stamped(path: Path, file: Path) -> bool:
     """Whether `file` has the log's name, with a date or a number added."""
     stem, _, suffix = map(re.escape, path.name.partition("."))
-    pattern = rf"{stem}([._-][\d:._T-]{{6,}})?\.?{suffix}([._-][\d:._T-]+)?(\.(gz|zst|bz2|xz))?"
+    pattern = rf"{stem}(\.\d+|[._-][\d:._T-]{{6,}})?\.?{suffix}([._-][\d:._T-]+)?(\.(gz|zst|bz2|xz))?"
     return re.fullmatch(pattern, file.name) is not None
 
 

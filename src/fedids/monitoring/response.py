@@ -18,6 +18,7 @@ from fedids.monitoring.formats import address
 from fedids.monitoring.store import Store
 from fedids.packing import Record
 
+_TABLE = "add table inet fedids"
 _Listed = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 _Network = Annotated[str, AfterValidator(lambda text: ipaddress.ip_network(text.strip(), strict=False))]
 _Networks = Annotated[tuple[_Network, ...], _Listed]
@@ -86,11 +87,20 @@ def load_response(path: Path, classes: Sequence[str]) -> Response:
     return response
 
 
+def check_block_list(path: Path) -> None:
+    """Refuse to replace a file that is something else, such as a log whose name slipped into this place."""
+    if path.is_file():
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            first = file.readline(200).strip()
+        if path.stat().st_size and first != _TABLE and not address(first):
+            raise InputError(f"{path} exists and is not a block list. Give --block-list another name.")
+
+
 def write_block_list(path: Path, blocked: dict[str, float]) -> None:
     """One address a line or, for a name that ends in .nft, two nftables sets whose elements time out."""
     lines = list(blocked)
     if path.suffix == ".nft":
-        lines, now = ["add table inet fedids"], time.time()
+        lines, now = [_TABLE], time.time()
         for version in (4, 6):
             name = f"inet fedids blocked{version}"
             lines += [f"add set {name} {{ type ipv{version}_addr; flags timeout; }}", f"flush set {name}"]

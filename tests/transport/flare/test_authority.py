@@ -82,7 +82,7 @@ def test_a_damaged_or_missing_file_is_named(kits, name):
     with pytest.raises(InputError, match=name):
         load_kit(kits / "a")
     path.unlink()
-    with pytest.raises(InputError, match=name):
+    with pytest.raises(InputError, match=f"{name}: No such file"):
         load_kit(kits / "a")
 
 

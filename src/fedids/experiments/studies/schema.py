@@ -126,6 +126,8 @@ def load_study(file: Path, full: bool = False, settings: Mapping[str, Any] | Non
     table, where = read_toml(file, "a study", "Give a TOML file."), ""
     try:
         study = Study.model_validate({"title": file.stem} | table)
+        if own := (settings or {}).keys() & (Study.model_fields.keys() - Protocol.model_fields.keys()):
+            raise InputError(f"{min(own)} is a key of the study and not a setting. Change it in the file.")
         if full and not study.full:
             raise InputError("It has no [full] table. Leave out --full.")
         if full:

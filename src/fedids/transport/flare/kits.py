@@ -100,8 +100,9 @@ def party_name(subject: x509.Name) -> str:
 
 
 def read_roster(folder: Path) -> Roster:
+    content = _read(folder / ROSTER)
     try:
-        return Roster.model_validate_json(_read(folder / ROSTER).decode("utf-8-sig"))
+        return Roster.model_validate_json(content.decode("utf-8-sig"))
     except ValueError:
         raise InputError(f"{folder / ROSTER} is damaged, or from a newer fedids. Copy it again, or upgrade.") from None
 
@@ -130,5 +131,5 @@ def _read(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise InputError(
-            f"{path}: {error.strerror}. Name a folder that `fedids federation init` or `add` wrote, with all its files."
+            f"{path}: {error.strerror}. A kit is DIR/coordinator or DIR/SITE, as `fedids federation init` wrote it."
         ) from None
