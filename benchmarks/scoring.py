@@ -65,13 +65,16 @@ def speed(folder, log, rows, repeats):
     table = []
     for name, flags in (("with", ["--context"]), ("without", [])):
         peer = [*PEER, "score", log, folder / f"{name}.ubj", *flags]
-        for label, command in {
+        commands = {
             "fedids, table of alerts": [*DETECT, folder / name, log],
             "fedids, --all as CSV": [*DETECT, folder / name, log, "--all", "--format", "csv"],
             "pandas and XGBoost": peer,
             "the same with PyArrow's parser": [*peer, "--pyarrow"],
-        }.items():
-            seconds, peak = measure(command, repeats)
+        }
+        # In turns, so that a slow spell of the machine does not fall on one contender alone.
+        turns = [{label: measure(command) for label, command in commands.items()} for _ in range(repeats)]
+        for label in commands:
+            seconds, peak = min(turn[label] for turn in turns)
             table.append([f"{label}, {name} host context", f"{seconds:.2f}", f"{rows / seconds:,.0f}", f"{peak:,.0f}"])
     print_table([f"{rows:,} flows", "Seconds", "Flows a second", "Peak memory (MB)"], table)
 
@@ -148,7 +151,7 @@ def main():
     parts = ["small", "speed", "memory", "latency"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rows", type=int, default=2_000_000)
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--seconds", type=int, default=20, help="how long to write the followed log")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     options = parser.parse_args()
