@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fedids.features import resampling
 from fedids.features.resampling import smote
 from tests.training.toys import FIELDS
 
@@ -29,6 +30,13 @@ def test_new_rows_lie_between_real_ones():
     along = (made - values[30]) / (values[31] - values[30])
     assert along.min() >= 0 and along.max() <= 1 and along[:, 0].std() > 0.1
     assert np.ptp(along, axis=1) == pytest.approx(0, abs=1e-3)
+
+
+def test_a_large_class_is_raised_as_far_from_a_sample(monkeypatch):
+    monkeypatch.setattr(resampling, "MOST_PARENTS", 2)
+    made, classes = smote(*labelled([300, 40]), FIELDS, 1, 0)
+    assert list(np.bincount(classes)) == [300, 300]
+    assert np.linalg.matrix_rank(made[340:] - made[340], tol=1e-3) == 1
 
 
 def test_categories_and_missing_values_are_copied_not_blended():

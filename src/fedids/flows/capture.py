@@ -35,8 +35,10 @@ def meter(name: str, capture: Path, folder: Path) -> Path:
             f"{name} gave no flows: it has no IP packets, or a link type that cannot be read. If it is pcapng from "
             "Linux's `any` interface, convert it: editcap -F pcap IN.pcapng OUT.pcap"
         )
-    rows = pl.scan_csv(table, infer_schema=False).sort(pl.col("bidirectional_last_seen_ms", "id").cast(pl.Int64))
-    rows.select(list(CAPTURE.named)).sink_parquet(flows)
+    # The sort holds every row, and a number takes half the room of its text.
+    numbers = {name: pl.Float64 for name, column in CAPTURE.named.items() if column.kind == "number"}
+    rows = pl.scan_csv(table, infer_schema=False, schema_overrides=numbers)
+    rows.sort(pl.col("bidirectional_last_seen_ms", "id").cast(pl.Int64)).select(list(CAPTURE.named)).sink_parquet(flows)
     return flows
 
 
