@@ -58,9 +58,10 @@ def _print_unseen(models: Mapping[str, Any], sites: Mapping[str, Any]) -> None:
 
 
 def _print_notes(metrics: Mapping[str, Any]) -> None:
+    models = metrics["models"]
     notes = grouped({name: site.get("notes", ()) for name, site in metrics["sites"].items()})
-    if any(model["alerts"]["recall"] == 0 for kind, model in metrics["models"].items() if kind != "local"):
-        notes.append("A detector above alerts on no test attack. Give more labelled flows, or raise alert_fpr.")
+    if silent := [kind for kind in ("global", "hybrid") if models.get(kind) and models[kind]["alerts"]["recall"] == 0]:
+        notes.append(f"{listed(silent)}: No test attack raised an alert. Give more labelled flows, or raise alert_fpr.")
     if privacy := metrics["privacy"]:
         notes.append(f"Privacy per record: epsilon {privacy['epsilon']:.2f} at delta {privacy['delta']:g}.")
     if metrics["suspects"]:

@@ -128,9 +128,12 @@ class Site:
 
     def _personalise(self, task: Personalise, view: View) -> None:
         shared, good = view.detector(task.weights, task.calibration), self.memory.good_weights
-        worse = good is not None and self._much_worse(view.check(task.weights), view)
-        # The untrained model may suit a site by chance, such as by calling everything benign.
-        if good is not None and worse and not np.array_equal(good, shared.network.initial(task.plan.seed)):
+        if (
+            good is not None
+            and self._much_worse(view.check(task.weights), view)
+            # The untrained model may suit a site by chance, such as by calling everything benign.
+            and not np.array_equal(good, shared.network.initial(task.plan.seed))
+        ):
             note = f"The last global model is much worse here, so it keeps that of round {self.memory.good_version}."
             shared = shared.replace(weights=good, notes=(note,))
         self.detector = personalise(view, shared, task.class_counts, self.name)
