@@ -30,3 +30,13 @@ def register_learner(name: str, learner: Learner) -> None:
         raise InputError(f"'{name}' is a built-in learner. Give yours another name.")
     _REGISTERED[name] = learner
     LEARNER_SETTINGS[name] = learner.settings
+
+
+def outside_code(recipe: Recipe) -> dict[str, tuple[object, ...]]:
+    """The classes and functions behind each part of the recipe that is not built in."""
+    if recipe.model in _REGISTERED:
+        return {f"model={recipe.model}": tuple(vars(_REGISTERED[recipe.model]).values())}
+    if recipe.learner_name != NETWORK:
+        return {}
+    factory = importlib.import_module("fedids.learners.networks.network").factory_named(recipe.model)
+    return {} if factory.__module__.startswith("fedids.") else {f"model={recipe.model}": (factory,)}
