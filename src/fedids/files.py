@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import shutil
 import tomllib
 from collections.abc import Iterator
@@ -60,6 +61,18 @@ def staged(folder: Path, last: str) -> Iterator[Path]:
 
 
 @contextmanager
+def pruning_exports(report: Path) -> Iterator[None]:
+    """Once the report is replaced, remove the tables and figures that only the old one linked to.
+
+    Files that a user keeps in the same folders were never linked, so they stay.
+    """
+    before = _exports(report)
+    yield
+    for name in before - _exports(report):
+        (report.parent / name).unlink(missing_ok=True)
+
+
+@contextmanager
 def locked(path: Path, otherwise: str) -> Iterator[None]:
     """`otherwise` is the error if another process holds the file or folder."""
     with _opened(path) as descriptor:
@@ -76,6 +89,11 @@ def read_toml(path: Path, what: str, remedy: str) -> dict[str, Any]:
     except (OSError, ValueError, RecursionError) as error:
         cause = getattr(error, "strerror", None) or f"it is not valid TOML ({error})"
         raise InputError(f"{path} cannot be read as {what}: {cause}. {remedy}") from None
+
+
+def _exports(report: Path) -> set[str]:
+    page = report.read_text(encoding="utf-8", errors="replace") if report.is_file() else ""
+    return set(re.findall(r'<a href="((?:tables|figures)/[^/"]+\.(?:csv|tex|svg))">', page))
 
 
 def _sync(path: Path) -> None:

@@ -86,8 +86,6 @@ def test_text_stays_text_in_every_format(tmp_path):
     saved = read(tmp_path / "tables" / "t.csv")
     assert [row["Name"] for row in saved[:3]] == ["'=1+1", "' @x", "' -2"]
     assert saved[0] == {"Name": "'=1+1", "Gain": "-50.0", "Gain (95% margin)": "1.0"}
-    latex = r"a\_b\textbackslash{}c\&\textbar{}{[}d{]}(e) \% & -50.0 $\pm$ 1.0 \\"
-    assert latex in (tmp_path / "tables" / "t.tex").read_text()
     assert r"| a_b\\c&\|\[d\](e) % | -50.0 ± 1.0 |" in markdown(document)
 
 

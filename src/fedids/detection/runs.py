@@ -11,7 +11,7 @@ from fedids import starter
 from fedids.detection.detector import Detector
 from fedids.detection.figures import RunMetrics
 from fedids.errors import InputError
-from fedids.files import locked, staged, write_atomically
+from fedids.files import locked, pruning_exports, staged, write_atomically
 from fedids.packing import FORMAT, read_json
 from fedids.recipes.load import as_toml, load_recipe
 from fedids.recipes.schema import Recipe
@@ -71,7 +71,7 @@ def write_run(
     own_site: str | None = None,
 ) -> None:
     """Everything is written aside and then moved in, so a failure leaves the folder as it was."""
-    with staged(folder, last=MANIFEST) as stage:
+    with pruning_exports(folder / "report.html"), staged(folder, last=MANIFEST) as stage:
         shared.save(stage / "global.safetensors")
         sites = []
         for hybrid in hybrids:

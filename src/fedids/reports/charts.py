@@ -1,138 +1,215 @@
 """Figures as SVG. Every run draws several, so they are written directly, in milliseconds."""
 
 import math
-from collections.abc import Mapping, Sequence
-from html import escape
-from itertools import cycle
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from fedids.reports.document import Number, one_line
-
-# Okabe and Ito's colours, which colour-blind readers can tell apart, and four more.
-COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255", "#999933", "#555"
-_GRID, _INK = "#e3e6ea", "#1c2430"
-# About the width of a letter, and the most letters in a label.
-_LETTER, _LETTERS = 6.8, 46
+from fedids.reports import svg
+from fedids.reports.document import Number
+from fedids.reports.labels import Label, labels, plain, widest
+from fedids.reports.svg import COLOURS as COLOURS
 
 Points = tuple[Sequence[float], Sequence[float | None]]
 
+# The frame of a line chart.
+_LEFT, _RIGHT, _TOP, _BOTTOM = 62, 400, 12, 220
+# A line with more points than this has only a few of them marked.
+_MOST_MARKED = 12
+_BAR_LENGTH = 420
+# A heat map's colours for 0 and for 1, as red, green and blue.
+_PALE, _DARK = np.array([243, 247, 251]), np.array([8, 74, 133])
+
+
+@dataclass(frozen=True)
+class _Axis:
+    ticks: np.ndarray
+    # Where its first and last tick stand.
+    ends: tuple[float, float]
+    log: bool = False
+
+    def place(self, values: np.ndarray) -> np.ndarray:
+        warp = np.log10 if self.log else np.asarray
+        return np.interp(warp(values.clip(self.ticks[0])), warp(self.ticks[[0, -1]]), self.ends)
+
+    def marks(self) -> list[tuple[float, str]]:
+        return [(place, f"{tick:g}") for place, tick in zip(self.place(self.ticks), self.ticks, strict=True)]
+
 
 def lines(series: Mapping[str, Points], x_label: str, y_label: str, log_x: bool = False) -> str:
-    """Points without a value are passed over. On a logarithmic axis, zero stands at the left edge."""
-    arrays = {name: np.array(points, float) for name, points in series.items()}
-    arrays = {name: xy[:, np.isfinite(xy[1])] for name, xy in arrays.items()}
-    xs, ys = np.concatenate(list(arrays.values()), axis=1)
-    x_ticks, y_ticks = _ticks(xs, least_step=1 if (xs % 1 == 0).all() else 0), _ticks(ys)
-    if log_x:
-        powers = np.log10(xs[xs > 0])
-        x_ticks = 10.0 ** np.arange(min(math.floor(powers.min()), 1), math.ceil(powers.max()) + 1)
-    warp = np.log10 if log_x else np.asarray
+    """Any number of lines. Where styles would repeat, they are dealt to several panels with the same axes.
 
-    def place(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        across = np.interp(warp(x.clip(x_ticks[0])), warp(x_ticks[[0, -1]]), (56, 400))
-        return across, np.interp(y, y_ticks[[0, -1]], (220, 12))
+    Points without a value are passed over. On a logarithmic axis, zero stands at the left edge.
+    """
+    curves = [np.array(points, float) for points in series.values()]
+    curves = [xy[:, np.isfinite(xy[1])] for xy in curves]
+    xs, ys = np.concatenate(curves, axis=1)
+    x_ticks = _powers_of_ten(xs) if log_x else _ticks(xs, least_step=1 if (xs % 1 == 0).all() else 0)
+    across = _Axis(x_ticks, (_LEFT, _RIGHT), log_x)
+    up = _Axis(_ticks(ys), (_BOTTOM, _TOP))
+    names = labels(series)
+    width = max(_RIGHT + 20, widest(names) + 70)
 
-    marks = [_text(228, 256, x_label), _text(14, 116, y_label, turn=-90)]
-    columns, rows = place(x_ticks, y_ticks)
-    for x, tick in zip(columns, x_ticks, strict=True):
-        marks += [_path([(x, 12), (x, 220)], _GRID), _text(x, 236, f"{tick:g}")]
-    for y, tick in zip(rows, y_ticks, strict=True):
-        marks += [_path([(56, y), (400, y)], _GRID), _text(50, y + 4, f"{tick:g}", "end")]
-    for xy, colour in zip(arrays.values(), cycle(COLOURS)):
-        points = list(zip(*place(*xy), strict=True))
-        marks += [_path(points, colour, 1.8), *(_dot(*point, colour) for point in points if len(points) < 13)]
-    legend, height = _legend(list(series), 20, 278, 420) if len(series) > 1 else ([], 264)
-    return _svg(420, height, [*marks, *legend])
+    panels = []
+    height = 0.0
+    for members in np.array_split(range(len(curves)), math.ceil(len(curves) / len(COLOURS))):
+        marks = _frame(across, up, x_label, y_label)
+        for style, member in enumerate(members):
+            marks += _marked_line(across.place(curves[member][0]), up.place(curves[member][1]), style)
+        keyed = [names[member] for member in members] if len(curves) > 1 else []
+        legend, bottom = _legend(keyed, _line_key, 20, _BOTTOM + 46, width)
+        panels.append(svg.lowered([*marks, *legend], height))
+        height += bottom
+    return svg.picture(width, height, panels)
 
 
 def heat_map(rows: Sequence[str], columns: Sequence[str], shares: np.ndarray, row_label: str, column_label: str) -> str:
     """`shares` lie from 0 to 1, or are NaN."""
-    left, slant, wide = 30 + _width(rows), _width(columns), 72 if len(columns) < 6 else 44
-    right, bottom = left + wide * len(columns), 26 + 30 * len(rows)
-    marks = [_text((left + right) / 2, 16, column_label), _text(14, (26 + bottom) / 2, row_label, turn=-90)]
-    marks += [_text(left - 6, 45 + 30 * i, name, "end") for i, name in enumerate(rows)]
-    marks += [_text(left + wide * (j + 0.5), bottom + 12, name, "end", -40) for j, name in enumerate(columns)]
-    for (i, j), share in np.ndenumerate(shares):
-        x, y, depth = left + wide * j, 26 + 30 * i, np.nan_to_num(share)
-        colour = "#" + bytes(round(a + depth * (b - a)) for a, b in ((243, 8), (247, 74), (251, 133))).hex()
-        label = "-" if np.isnan(share) else f"{100 * share:.1f}".removesuffix(".0") if share else ""
-        marks += [_box(x, y, wide - 1, 29, colour), _text(x + wide / 2, y + 19, label, white=depth > 0.6)]
-    return _svg(right + 10, bottom + 24 + 0.65 * slant, marks)
+    row_names = labels(rows)
+    column_names = labels(columns, most_lines=1)
+    wide = 72 if len(columns) < 6 else 44
+    # The columns' names slant down to the left, by 40 degrees.
+    overhang = max(0.77 * name.width - wide * (place + 0.5) for place, name in enumerate(column_names))
+    left = max(34 + widest(row_names), 10 + overhang)
+    right = left + wide * len(columns)
+    edges = _row_edges(row_names, top=26, least=30)
+
+    marks = [svg.text((left + right) / 2, 12, column_label), svg.text(12, edges.mean(), row_label, turn=-90)]
+    for place, name in enumerate(column_names):
+        marks.append(svg.text(left + wide * (place + 0.5), edges[-1] + 8, name, "end", -40))
+    for name, top, bottom, row in zip(row_names, edges[:-1], edges[1:], shares, strict=True):
+        marks.append(svg.text(left - 6, (top + bottom) / 2, name, "end"))
+        for place, share in enumerate(row):
+            marks += _heat_cell(left + wide * place, top, wide, bottom - top, share)
+    return svg.picture(right + 20, edges[-1] + 24 + 0.65 * widest(column_names), marks)
 
 
 def stacked(rows: Mapping[str, Sequence[float]], parts: Sequence[str]) -> str:
-    """One bar a row, cut into the shares of its parts, with its total beside it."""
-    left, marks = 12 + _width(list(rows)), []
-    for i, (name, sizes) in enumerate(rows.items()):
-        edges = left + 420 * np.cumsum([0, *sizes]) / max(sum(sizes), 1)
-        marks += [_text(left - 6, 19 + 22 * i, name, "end"), _text(left + 426, 19 + 22 * i, f"{sum(sizes):,}", "start")]
-        bars = zip(edges, np.diff(edges), cycle(COLOURS))
-        marks += [_box(x, 6 + 22 * i, width, 17, colour) for x, width, colour in bars if width]
-    legend, height = _legend(parts, left, 28 + 22 * len(rows), left + 500)
-    return _svg(left + 500, height, [*marks, *legend])
+    """One bar a row, cut into the shares of its parts, with its total beside it. Parts are numbered as well."""
+    names = labels(rows)
+    left = 12 + widest(names)
+    edges = _row_edges(names, top=4, least=22)
+    marks = []
+    for name, sizes, y in zip(names, rows.values(), _middles(edges), strict=True):
+        marks.append(svg.text(left - 6, y, name, "end"))
+        marks.append(svg.text(left + _BAR_LENGTH + 6, y, f"{sum(sizes):,}", "start"))
+        cuts = left + _BAR_LENGTH * np.cumsum([0, *sizes]) / max(sum(sizes), 1)
+        for style, length in enumerate(np.diff(cuts)):
+            if length:
+                marks += _bar(cuts[style], y, style, length)
+    keyed = labels(parts)
+    width = left + max(_BAR_LENGTH + 100, widest(keyed) + 50)
+    legend, height = _legend(keyed, _bar, left, edges[-1] + 6, width)
+    return svg.picture(width, height, [*marks, *legend])
 
 
 def intervals(rows: Mapping[str, Number], label: str) -> str:
-    """Each mean as a dot, on the line of its interval."""
-    spans = {name: n.value + np.array([-1, 0, 1]) * (n.margin or 0) for name, n in rows.items() if n.value is not None}
-    ticks, left = _ticks(np.concatenate(list(spans.values())).clip(0, 100)), 20 + _width(list(spans))
-    bottom, marks = 8 + 22 * len(spans), []
-    for x, tick in zip(np.linspace(left, left + 360, len(ticks)), ticks, strict=True):
-        marks += [_path([(x, 4), (x, bottom)], _GRID), _text(x, bottom + 16, f"{tick:g}")]
-    for i, (name, span) in enumerate(spans.items()):
-        y, (low, mean, high) = 17 + 22 * i, np.interp(span, ticks[[0, -1]], (left, left + 360))
-        marks += [_text(left - 10, y + 4, name, "end"), _text(left + 372, y + 4, str(rows[name]), "start")]
-        marks += [_path([(low, y), (high, y)], COLOURS[0], 1.8), _dot(mean, y, COLOURS[0])]
-    return _svg(left + 460, bottom + 44, [*marks, _text(left + 180, bottom + 36, label)])
+    """Each mean as a dot, on the line of its interval. Values are in percent."""
+    known = {name: number for name, number in rows.items() if number.value is not None}
+    spans = np.array([number.value + np.array([-1, 0, 1]) * (number.margin or 0) for number in known.values()])
+    names = labels(known)
+    left = 20 + widest(names)
+    right = left + 360
+    across = _Axis(_ticks(spans.clip(0, 100)), (left, right))
+    edges = _row_edges(names, top=4, least=22)
+
+    marks = [svg.text((left + right) / 2, edges[-1] + 32, label)]
+    for x, tick in across.marks():
+        marks += [svg.rule((x, edges[0]), (x, edges[-1])), svg.text(x, edges[-1] + 12, tick)]
+    figures = [plain(str(number)) for number in known.values()]
+    for name, figure, span, y in zip(names, figures, spans, _middles(edges), strict=True):
+        low, mean, high = across.place(span)
+        marks += [svg.text(left - 10, y, name, "end"), svg.text(right + 12, y, figure, "start")]
+        marks += [svg.line([(low, y), (high, y)]), svg.marker(mean, y)]
+    return svg.picture(right + 20 + widest(figures), edges[-1] + 44, marks)
+
+
+def _frame(across: _Axis, up: _Axis, x_label: str, y_label: str) -> list[str]:
+    marks = [
+        svg.text((_LEFT + _RIGHT) / 2, _BOTTOM + 32, x_label),
+        svg.text(10, (_TOP + _BOTTOM) / 2, y_label, turn=-90),
+    ]
+    for x, tick in across.marks():
+        marks += [svg.rule((x, _TOP), (x, _BOTTOM)), svg.text(x, _BOTTOM + 12, tick)]
+    for y, tick in up.marks():
+        marks += [svg.rule((_LEFT, y), (_RIGHT, y)), svg.text(_LEFT - 6, y, tick, "end")]
+    return marks
+
+
+def _marked_line(xs: np.ndarray, ys: np.ndarray, style: int) -> list[str]:
+    line = svg.line(zip(xs, ys, strict=True), style)
+    if len(xs) > _MOST_MARKED:
+        # Evenly along the line, and shifted for each style, so that lines which overlap hide no marker.
+        along = np.cumsum([0, *np.hypot(np.diff(xs), np.diff(ys))])
+        stops = along[-1] * (np.arange(4) + (0.15 + 0.37 * style) % 1) / 4
+        xs, ys = np.interp(stops, along, xs), np.interp(stops, along, ys)
+    return [line, *(svg.marker(x, y, style) for x, y in zip(xs, ys, strict=True))]
+
+
+def _line_key(x: float, y: float, style: int) -> list[str]:
+    return [svg.line([(x, y), (x + 32, y)], style), svg.marker(x + 16, y, style)]
+
+
+def _bar(x: float, y: float, style: int, length: float = 32) -> list[str]:
+    number = str(style + 1) if length > 16 else ""
+    return [svg.box(x, y - 9, length, 18, COLOURS[style]), svg.text(x + length / 2, y, number, colour=svg.WHITE)]
+
+
+def _heat_cell(x: float, y: float, width: float, height: float, share: float) -> list[str]:
+    depth = np.nan_to_num(share)
+    colour = "#" + (_PALE + depth * (_DARK - _PALE)).round().astype(np.uint8).tobytes().hex()
+    ink = svg.WHITE if depth > 0.6 else svg.INK
+    return [
+        svg.box(x, y, width, height, colour),
+        svg.text(x + width / 2, y + height / 2, _heat_text(share), colour=ink),
+    ]
+
+
+def _heat_text(share: float) -> str:
+    if np.isnan(share):
+        return "-"
+    return f"{100 * share:.1f}".removesuffix(".0") if share else ""
+
+
+def _legend(
+    names: Sequence[Label], key: Callable[[float, float, int], list[str]], left: float, top: float, right: float
+) -> tuple[list[str], float]:
+    """Its marks, and where it ends. Entries run on in rows."""
+    marks = []
+    x = left
+    bottom = top
+    for style, name in enumerate(names):
+        if x > left and x + 38 + name.width > right:
+            x = left
+            top = bottom
+        y = top + name.height / 2 + 3
+        marks += [*key(x, y, style), svg.text(x + 38, y, name, "start")]
+        x += 50 + name.width
+        bottom = max(bottom, top + name.height + 6)
+    return marks, bottom + 4
+
+
+def _row_edges(names: Sequence[Label], top: float, least: float) -> np.ndarray:
+    """Each row is as high as its label needs."""
+    return top + np.cumsum([0, *(max(least, name.height + 8) for name in names)])
+
+
+def _middles(edges: np.ndarray) -> np.ndarray:
+    return (edges[:-1] + edges[1:]) / 2
 
 
 def _ticks(values: np.ndarray, least_step: float = 0) -> np.ndarray:
+    """About five round numbers that span the values."""
     low, high = values.min(), values.max()
     rough = max((high - low) / 5 or 1, least_step, 1e-4 * abs(high))
-    step = next(s for s in 10.0 ** math.floor(math.log10(rough)) * np.array([1, 2, 5, 10]) if s >= rough)
+    round_steps = 10.0 ** math.floor(math.log10(rough)) * np.array([1, 2, 5, 10])
+    step = round_steps[round_steps >= rough][0]
     last = math.ceil(high / step - 1e-9)
-    return step * np.arange(min(math.floor(low / step + 1e-9), last - 1), last + 1)
+    first = min(math.floor(low / step + 1e-9), last - 1)
+    return step * np.arange(first, last + 1)
 
 
-def _legend(names: Sequence[str], left: float, y: float, right: float) -> tuple[list[str], float]:
-    marks, x = [], left
-    for name, colour in zip(names, cycle(COLOURS)):
-        if x + (width := 28 + _width([name])) > right:
-            x, y = left, y + 18
-        marks += [_box(x, y - 9, 10, 10, colour), _text(x + 14, y, name, "start")]
-        x += width
-    return marks, y + 10
-
-
-def _width(labels: Sequence[str]) -> float:
-    return _LETTER * min(max(map(len, labels), default=0), _LETTERS)
-
-
-def _text(x: float, y: float, text: str, anchor: str = "middle", turn: int = 0, white: bool = False) -> str:
-    # Long names tend to differ at their ends.
-    half = _LETTERS // 2
-    shown = escape(one_line(text if len(text) <= _LETTERS else f"{text[: half - 1]}…{text[-half:]}"))
-    where = f'transform="translate({x:.1f} {y:.1f}) rotate({turn})" text-anchor="{anchor}"'
-    return f'<text {where} fill="{"#fff" if white else _INK}">{shown}</text>' if text else ""
-
-
-def _path(points: Sequence[tuple[float, float]], colour: str, width: float = 1) -> str:
-    through = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
-    return f'<polyline points="{through}" fill="none" stroke="{colour}" stroke-width="{width}"/>'
-
-
-def _dot(x: float, y: float, colour: str) -> str:
-    return f'<circle cx="{x:.1f}" cy="{y:.1f}" r="3.2" fill="{colour}"/>'
-
-
-def _box(x: float, y: float, width: float, height: float, colour: str) -> str:
-    return f'<rect x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{height}" fill="{colour}"/>'
-
-
-def _svg(width: float, height: float, marks: Sequence[str]) -> str:
-    size = f'width="{width:.0f}" height="{height:.0f}" viewBox="0 0 {width:.0f} {height:.0f}"'
-    # On a narrow page it shrinks only while it can be read, and then scrolls.
-    size += f' style="min-width: {0.65 * width:.0f}px"'
-    font = 'font-family="Helvetica, Arial, sans-serif" font-size="12"'
-    return f'<svg xmlns="http://www.w3.org/2000/svg" {size} {font}>{"".join(marks)}</svg>'
+def _powers_of_ten(values: np.ndarray) -> np.ndarray:
+    powers = np.log10(values[values > 0])
+    return 10.0 ** np.arange(min(math.floor(powers.min()), 1), math.ceil(powers.max()) + 1)

@@ -8,38 +8,25 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader
 
-from fedids.files import write_atomically
+from fedids.files import pruning_exports, write_atomically
 from fedids.reports.document import Cell, Document, Figure, Number, Table, one_line
+from fedids.reports.latex import latex
 from fedids.wording import inert
 
 # The page shows this many rows of a table. Its CSV and LaTeX files have them all.
 _MOST_ROWS = 100
-_LATEX = str.maketrans(
-    {
-        **{char: f"\\{char}" for char in "&%$#_{}"},
-        # At the start of a row, these would be read as an argument of the line break before it.
-        **{char: f"{{{char}}}" for char in "[]*"},
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "|": r"\textbar{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "±": r"$\pm$",
-        "→": r"$\rightarrow$",
-    }
-)
 
 
 def write_document(document: Document, folder: Path) -> None:
-    """`report.html`, and each table and figure as files of its own."""
+    """`report.html`, and each table and figure as files of its own. Those of an earlier report go."""
     templates = Environment(loader=PackageLoader("fedids.reports", "."), autoescape=True, trim_blocks=True)
     page = templates.get_template("report.html").render(document=document, most=_MOST_ROWS)
-    write_atomically(folder / "report.html", page)
+    with pruning_exports(folder / "report.html"):
+        write_atomically(folder / "report.html", page)
     for part in document.parts():
         if isinstance(part, Table):
             _write(folder / "tables" / f"{part.name}.csv", _csv(part))
-            _write(folder / "tables" / f"{part.name}.tex", _latex(part))
+            _write(folder / "tables" / f"{part.name}.tex", latex(part))
         elif isinstance(part, Figure):
             _write(folder / "figures" / f"{part.name}.svg", part.svg)
 
@@ -89,15 +76,6 @@ def _csv_columns(table: Table) -> Iterator[list[str | float | None]]:
 
 def _csv_cell(cell: Cell) -> str | float | None:
     return cell.value if isinstance(cell, Number) else inert(one_line(cell))
-
-
-def _latex(table: Table) -> str:
-    header, *rows = (
-        " & ".join(one_line(str(cell)).translate(_LATEX) for cell in row) + r" \\"
-        for row in (table.header, *table.rows)
-    )
-    begin = r"\begin{tabular}{" + "".join("r" if numeric else "l" for numeric in table.numeric) + "}"
-    return "\n".join([begin, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
 
 
 def _grid(table: Table) -> str:
