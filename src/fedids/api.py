@@ -61,6 +61,7 @@ def read_flows(
     rules: str | Path | None = None,
     timezone: str | None = None,
     home: Sequence[str] = (),
+    keep_leaks: bool = False,
 ) -> Flows:
     """Read flows into a table that the other functions take in place of a path.
 
@@ -72,6 +73,7 @@ def read_flows(
         rules: A file of rules that label flows by address, port and time.
         timezone: What a time without a zone means, such as `America/New_York`. By default, UTC.
         home: The inside networks, such as `10.0.0.0/8`. By default, private ranges and what the sensor marks local.
+        keep_leaks: Make features of the columns that are known to give the class away in a published data set.
 
     Example:
         flows = fedids.read_flows("runs/demo/synthetic/office.conn.log", classes="binary")
@@ -79,7 +81,7 @@ def read_flows(
     """
     if isinstance(data, Flows):
         return data.at_depth(classes) if classes else data
-    flows = read.read_flows(data, _reading(label, benign, classes, rules, timezone, home))
+    flows = read.read_flows(data, _reading(label, benign, classes, rules, timezone, home, keep_leaks))
     _pass_on_notes(flows)
     return flows
 
@@ -101,6 +103,7 @@ def train(
     rules: str | Path | None = None,
     timezone: str | None = None,
     home: Sequence[str] = (),
+    keep_leaks: bool = False,
     baselines: bool = False,
     resume: bool = False,
     start_from: str | Path | None = None,
@@ -121,7 +124,7 @@ def train(
         sites: Pool the rows, and deal them to this many sites.
         split: How to deal them: `iid`, `dirichlet:ALPHA` or `column:NAME`.
         test_fraction: The share of the rows that is set aside for testing.
-        label, benign, rules, timezone, home: As in `read_flows`.
+        label, benign, rules, timezone, home, keep_leaks: As in `read_flows`.
         classes: As in `read_flows`. By default, as the flows were read, or as `start_from` was trained.
         baselines: Also train each site alone, and all rows pooled.
         resume: Go on from the last checkpoint in `out`.
@@ -150,7 +153,7 @@ def train(
         sites=sites,
         split=split,
         test_fraction=test_fraction,
-        reading=_reading(label, benign, classes, rules, timezone, home),
+        reading=_reading(label, benign, classes, rules, timezone, home, keep_leaks),
         classes=classes,
         baselines=baselines,
         resume=resume,
@@ -342,11 +345,11 @@ def _reading(
     rules: str | Path | None,
     timezone: str | None,
     home: Sequence[str],
+    keep_leaks: bool = False,
 ) -> Reading:
     networks = (home,) if isinstance(home, str) else tuple(home)
-    return Reading(
-        label, benign, classes or "category", Path(rules) if rules else None, timezone=timezone, home=networks
-    )
+    rules = Path(rules) if rules else None
+    return Reading(label, benign, classes or "category", rules, timezone=timezone, home=networks, keep_leaks=keep_leaks)
 
 
 def _pass_on_notes(flows: Flows) -> None:

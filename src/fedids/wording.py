@@ -4,7 +4,12 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 # Kinds of model, where reports call them otherwise than metrics do.
-KINDS = {"local": "local-only", "ensemble": "ensemble of local", "trees": "pooled trees"}
+KINDS = {
+    "local": "local-only",
+    "matched": "pooled at a site's steps",
+    "ensemble": "ensemble of local",
+    "trees": "pooled trees",
+}
 # Control characters could drive a terminal, and direction marks turn the text around them round.
 CONTROL = r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]"
 # What a spreadsheet would run as a formula.

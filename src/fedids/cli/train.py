@@ -27,6 +27,9 @@ def train(
     rules: options.Rules = None,
     timezone: options.Timezone = None,
     home: options.Home = None,
+    keep_leaks: Annotated[
+        bool, Option("--keep-leaks", help="Also learn from a data set's known leaks, to compare with published work.")
+    ] = False,
     baselines: Annotated[bool, Option("--baselines", help="Also train local-only and pooled models.")] = False,
     resume: options.Resume = False,
     start_from: options.StartFrom = None,
@@ -56,6 +59,7 @@ def train(
             rules=rules,
             timezone=timezone,
             home=home or (),
+            keep_leaks=keep_leaks,
             baselines=baselines,
             resume=resume,
             start_from=start_from,

@@ -124,8 +124,9 @@ class RoundFigures(TypedDict):
     sites: int
     # Site to the reason why it was not counted.
     left_out: dict[str, str]
-    # Of the model that the round started from.
+    # Of the model that the round started from. The first accuracy is binary, and the second over all classes.
     validation_accuracy: Share
+    validation_class_accuracy: Share
     validation_macro_f1: Share
     validation_loss: float | None
     rolled_back: bool

@@ -34,6 +34,8 @@ class Reading:
     home: tuple[str, ...] = ()
     # The fields of the detector that the flows are for. They say what a table's columns hold, so nothing is guessed.
     schema: tuple[Field, ...] | None = None
+    # Make features of the columns that a format knows to give the class away, as published work often does.
+    keep_leaks: bool = False
 
     def __post_init__(self) -> None:
         check_depth(self.classes)

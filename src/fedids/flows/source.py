@@ -140,6 +140,10 @@ class Source:
             labeller.check(self.reading.label)
             if self.reading.benign is not None and labeller.benign_number is None:
                 self.notes.remark("benign", f"No flow of {self.name} has the benign label {self.reading.benign!r}.")
+        if self.reading.keep_leaks and (extraction := self.converter.extraction):
+            leaks = [field.name for field in extraction.features if field.name in extraction.format.leaks]
+            kept = f"Known leaks are kept as features, so scores will flatter: {', '.join(leaks)}."
+            self.notes.remark("leaks", kept if leaks else f"{self.name} has no known leak to keep.")
         if self.converter.pairing.found_no_reply:
             self.notes.remark("replies", f"No flow of {self.name} has a reply. Does the exporter see both directions?")
 

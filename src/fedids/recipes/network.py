@@ -133,6 +133,9 @@ class OwnModel(Group):
         "own", "Mix the global model with the site's own, or with the mean of all sites' (simulation only)."
     )
     hybrid_steps: int = setting(300, "Fine-tuning steps for a site's own model. 0: the global model alone.", ge=0)
+    hybrid_weight: float = setting(
+        0, "The own model's share of every score, as in AnomLocal. 0: a site chooses, class by class.", ge=0, le=1
+    )
 
 
 # These only make sense between sites.
@@ -164,6 +167,9 @@ class NetworkSettings(LearnerSettings):
 
     def alone(self) -> "NetworkSettings":
         defaults = {key: self.settings()[key].default for key in _BETWEEN_SITES}
+        if self.combining.server in ("adam", "yogi"):
+            # A-FedOpt is a method of the federation. A baseline that had it would hide what it gains.
+            defaults |= {"server": "sgd", "server_rate": 1, "server_momentum": 0}
         return self.changed(**defaults, algorithm="fedavg", hybrid_steps=0)
 
     def share_of_sites(self, question: str) -> float:

@@ -32,9 +32,9 @@ CONFLICTS = (
     ),
     Conflict(
         "`buffer`",
-        f"{_HIDDEN}, {_SINGLES}, or `site_fraction`",
+        f"{_HIDDEN}, or {_SINGLES}",
         "each of those needs a set of sites that is fixed when the round starts.",
-        lambda r: r.buffer and (r.aggregation != "plain" or _looks_at_each(r) or r.site_fraction < 1),
+        lambda r: r.buffer and (r.aggregation != "plain" or _looks_at_each(r)),
     ),
     Conflict(
         "`algorithm=scaffold`",
@@ -140,6 +140,7 @@ NEEDS = (
     Need(("steps",), "`epochs=0`", lambda r: not r.epochs),
     Need(("max_steps",), "`epochs=0` and no `epsilon`", lambda r: not r.epochs and not r.epsilon),
     Need(("batch",), "`hybrid_steps`, or no `epsilon`", lambda r: r.hybrid_steps or not r.epsilon),
+    Need(("hybrid_weight",), "`hybrid_steps`", lambda r: r.hybrid_steps),
     Need(("even_odds",), "no `epsilon`", lambda r: not r.epsilon),
     Need(("max_weight",), "a `weighting` other than `equal`", lambda r: r.weighting != "equal"),
     Need(("hostile",), "`screen` or `combiner=trimmed`", lambda r: r.screen != "none" or r.combiner == "trimmed"),

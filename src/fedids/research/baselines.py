@@ -1,6 +1,7 @@
 """What a federation is compared with: each site alone, and all rows in one place."""
 
 import logging
+import math
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,6 +13,7 @@ from fedids.federation.scoring import Scorable
 from fedids.federation.simulation import Simulation
 from fedids.federation.site.holding import Holding
 from fedids.federation.site.rows import local_for
+from fedids.recipes.network import NetworkSettings
 from fedids.research.splits import pool
 from fedids.runtime import cores
 
@@ -42,6 +44,24 @@ def train_baselines(holdings: Mapping[str, Holding], state: State, local: bool =
     if pooled := pooled_job.result():
         models["pooled"] = dict.fromkeys(holdings, pooled)
     return models
+
+
+def train_matched(holdings: Mapping[str, Holding], state: State) -> Models:
+    """A pooled model that takes as many steps, one after another, as an average site did.
+
+    `pooled` sees as many rows as all sites together, and so takes that many times the steps. Until training has
+    levelled off, it leads for that reason alone.
+    """
+    recipe = state.plan.recipe
+    if isinstance(recipe.learner, NetworkSettings) and recipe.learner.local.epochs:
+        rows = sum(record.rows_trained for record in state.history)
+        turns = sum(record.sites for record in state.history)
+        steps = math.ceil(rows / turns / recipe.learner.local.batch)
+        recipe = recipe.changed(epochs=0, min_epochs=0, patience=0, round_patience=0, rounds=state.round)
+        learnt = state.learnt.replace(values=state.learnt.values | {"steps": steps})
+        state = state.replace(plan=state.plan.replace(recipe=recipe), learnt=learnt)
+    matched = _alone("matched", pool(holdings, recipe, state.plan.fields), Compared(state, 1))
+    return {"matched": dict.fromkeys(holdings, matched)} if matched else {}
 
 
 def _alone(name: str, holding: Holding, compared: Compared) -> Detector | None:

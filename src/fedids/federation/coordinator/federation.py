@@ -54,6 +54,7 @@ class Coordinator:
                 log.warning("Round %d: the model was wrecked, so it is back at the last good one.", sites.round)
             self._line.report(result.total, f"Round {sites.round}")
             sums = result.total.sums
+            chosen = sums.get("chosen") if state.plan.recipe.needs_labels else None
             record = RoundRecord(
                 round=sites.round,
                 seconds=time.perf_counter() - began,
@@ -64,9 +65,8 @@ class Coordinator:
                 sites=len(result.total.counted),
                 left_out=result.total.left_out,
                 validation_accuracy=accuracy(sums),
-                validation_macro_f1=macro_f1(sums["chosen"])
-                if "chosen" in sums and state.plan.recipe.needs_labels
-                else None,
+                validation_class_accuracy=None if chosen is None else ratio(chosen.trace(), chosen.sum()),
+                validation_macro_f1=None if chosen is None else macro_f1(chosen),
                 validation_loss=ratio(sums["loss"], sums["verdicts"].sum()) if "loss" in sums else None,
                 rolled_back=result.rolled_back,
             )

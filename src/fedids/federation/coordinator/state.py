@@ -19,6 +19,7 @@ class RoundRecord(Record):
     left_out: dict[str, str] = {}
     # Of the model that the round started from, on the validation rows of the sites that were counted.
     validation_accuracy: float | None = None
+    validation_class_accuracy: float | None = None
     validation_macro_f1: float | None = None
     validation_loss: float | None = None
     rolled_back: bool = False

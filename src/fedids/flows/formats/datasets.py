@@ -21,10 +21,10 @@ from fedids.flows.formats.declare import (
     each,
     endpoints,
     has,
+    leak,
     outcome,
     own_categories,
     tcp,
-    unused,
     words,
 )
 
@@ -35,7 +35,7 @@ UNSW_NB15 = Format(
     "UNSW-NB15",
     "unsw-nb15",
     {
-        "id": unused("an identifier, which gives the class away"),
+        "id": leak("an identifier, which gives the class away"),
         **each(ADDRESS, "srcip, dstip"),
         **each(PORT, "sport, dsport"),
         **each(TIME, "stime, ltime"),

@@ -1,7 +1,7 @@
 """The terms in which a format is declared. Expressions use the format's own column names, on cleaned cells."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -24,6 +24,8 @@ class Column:
     reason: str = ""
     # Rewrites cells of text that the sensor spells in a way of its own, before they are read as their kind.
     respell: Callable[[pl.Series], pl.Series] | None = None
+    # A number whose `reason` is that it gives the class away.
+    leaks: bool = False
 
     @property
     def is_feature(self) -> bool:
@@ -89,6 +91,16 @@ class Format:
         listed = [spellings.split("|") for spellings in (*self.columns, *self.labels)]
         return {key(name): names[0] for names in listed for name in names}
 
+    @cached_property
+    def leaks(self) -> set[str]:
+        return {name for name, column in self.named.items() if column.leaks}
+
+    @cached_property
+    def with_leaks(self) -> "Format":
+        """The format in which its known leaks are features."""
+        columns = {name: Column("number", leaks=True) if old.leaks else old for name, old in self.columns.items()}
+        return replace(self, name=f"{self.name} with known leaks", columns=columns) if self.leaks else self
+
     def own(self, name: str) -> str | None:
         """The format's name for a file's column."""
         return name if name in self.named else self.spellings.get(key(name))
@@ -116,6 +128,10 @@ def words(vocabulary: str) -> Column:
 
 def unused(reason: str) -> Column:
     return Column("text", reason=reason)
+
+
+def leak(reason: str) -> Column:
+    return Column("text", reason=reason, leaks=True)
 
 
 def own_categories(names: str) -> dict[str, str]:

@@ -19,6 +19,7 @@ from fedids.flows.formats.declare import (
     each,
     endpoints,
     has,
+    leak,
     own_categories,
     tcp,
     unused,
@@ -63,7 +64,7 @@ TON_IOT = Format(
     classes=own_categories("backdoor ddos dos injection mitm password ransomware scanning xss"),
 )
 
-_WINDOW = unused("a leak: it follows the window size, which was chosen by class")
+_WINDOW = leak("a leak: it follows the window size, which was chosen by class")
 _WINDOW_SUMS = "ack_count, syn_count, fin_count, rst_count, Tot sum"
 _CIC_IOT_COLUMNS = each(
     NUMBER,
@@ -78,7 +79,7 @@ CIC_IOT2023 = Format(
         **_CIC_IOT_COLUMNS,
         **each(NUMBER, _WINDOW_SUMS),
         **each(NUMBER, "flow_duration, Duration, Srate, Drate, urg_count, Magnitue|Magnitude, Radius, Covariance"),
-        "IAT": unused("a leak: it is the capture's clock"),
+        "IAT": leak("a leak: it is the capture's clock"),
         **each(_WINDOW, "Number, Weight"),
     },
     shared=tcp(lambda flag: col(f"{flag}_flag_number") > 0),
@@ -115,7 +116,7 @@ EDGE_IIOTSET = Format(
         **each(ADDRESS, "ip.src_host, ip.dst_host, arp.dst.proto_ipv4, arp.src.proto_ipv4"),
         **each(unused(PORT.reason), "tcp.srcport, tcp.dstport, udp.port, http.tls_port"),
         **each(
-            unused("a leak: it identifies the capture"),
+            leak("a leak: it identifies the capture"),
             """icmp.checksum, icmp.seq_le, icmp.transmit_timestamp, tcp.ack, tcp.ack_raw, tcp.checksum, tcp.seq,
             udp.stream, mbtcp.trans_id""",
         ),

@@ -104,6 +104,8 @@ class Planner:
             format = self._table(sample.with_columns(pl.lit(None).alias(n) for n in names if n not in sample.columns))
         elif format is nfstream.NFSTREAM and nfstream.counts_ip_bytes(sample):
             format = nfstream.NFSTREAM_IP
+        elif reading.keep_leaks or _trained_on_leaks(reading, format):
+            format = format.with_leaks
 
         carried = {KEPT + given: _column(file, given, names, format) for given in reading.keep}
         labels = _label_columns(file, reading.label, names, format) if reading.labelled else []
@@ -140,6 +142,10 @@ class Planner:
         # Endpoints alone may be enough for the detector.
         if "src" not in extraction.about:
             raise NotFlows(str(lacking(file, extraction.format.name, self.reading.schema, ())))
+
+
+def _trained_on_leaks(reading: Reading, format: Format) -> bool:
+    return any(field.group == format.group and field.name in format.leaks for field in reading.schema or ())
 
 
 def _is_float(format: Format, name: str, sample: pl.DataFrame) -> bool:

@@ -17,7 +17,8 @@ def latency(detector: Detector, values: np.ndarray) -> Latency:
 
     def seconds(rows: int) -> float:
         batch = np.resize(values, (rows, values.shape[1]))
-        return float(np.median(timeit.repeat(lambda: detector.score(batch), number=1, repeat=5)))
+        # Other work on the machine can only add to a time, so the least is the truest.
+        return min(timeit.repeat(lambda: detector.score(batch), number=1, repeat=5))
 
     return {"one_flow_ms": 1e3 * seconds(1), "batched_us": 1e6 * seconds(BATCH) / BATCH}
 

@@ -66,7 +66,8 @@ class Library:
             for path in source.path:
                 if not Path(path).exists():
                     raise InputError(f"{path} does not exist. Set FEDIDS_DATA to the data's folder, or change [data].")
-            reading = Reading(source.label, source.benign, rules=Path(source.rules) if source.rules else None)
+            rules = Path(source.rules) if source.rules else None
+            reading = Reading(source.label, source.benign, rules=rules, keep_leaks=source.keep_leaks)
             flows = read_sources({name: source.path}, reading, recipe, split)[name]
             if not flows.class_counts():
                 raise InputError(f"{flows.source} has no labels to score against. Give its label or rules in [data].")

@@ -14,7 +14,7 @@ from fedids.federation.site.holding import Holding
 from fedids.federation.site.rows import planned_rows
 from fedids.learners.rows import MOST_ROWS, Rows
 from fedids.learners.scores import Scores
-from fedids.research.baselines import Models, train_baselines
+from fedids.research.baselines import Models, train_baselines, train_matched
 from fedids.research.splits import pool
 
 _TREE_ROWS = 2_000_000
@@ -41,6 +41,8 @@ def train_rivals(kinds: Sequence[str], holdings: Mapping[str, Holding], outcome:
     needs_local = "local" in kinds or "ensemble" in kinds
     if needs_local or "pooled" in kinds:
         models = train_baselines(holdings, outcome.state, needs_local)
+    if "matched" in kinds:
+        models |= train_matched(holdings, outcome.state)
 
     if "ensemble" in kinds or "trees" in kinds:
         whole = pool(holdings, plan.recipe, plan.fields)

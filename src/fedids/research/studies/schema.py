@@ -22,6 +22,7 @@ class Source(_Table):
     label: str | None = None
     benign: str | None = None
     rules: str | None = None
+    keep_leaks: bool = False
     # Its own values of three settings, where it is the only source and the variant does not set them.
     sites: int | None = None
     split: str | None = None
@@ -47,7 +48,7 @@ class Protocol(_Table):
     train_share: float = Field(1, gt=0, le=1)
     folds: int = Field(1, ge=1, le=100)
     balance: Literal["none", "binary", "classes"] = "none"
-    baselines: tuple[Literal["pooled", "local", "ensemble", "trees"], ...] = ()
+    baselines: tuple[Literal["pooled", "matched", "local", "ensemble", "trees"], ...] = ()
     fine_tune: tuple[Annotated[float, Field(gt=0, le=1)], ...] = ()
     poison: str = ""
     slow_fraction: float = Field(0, ge=0, le=1)

@@ -25,10 +25,9 @@ class Buffer:
     size: int
     busy: dict[str, _Posted] = field(default_factory=dict)
 
-    def gather(self, sites: Sites, task: Train, among: Mapping[str, int], expected: Expected) -> Answers:
-        """Give every idle site its task, and take the first `size` answers, the stale ones at a discount."""
+    def gather(self, sites: Sites, task: Train, idle: Mapping[str, int], expected: Expected) -> Answers:
+        """Give these idle sites their task, and take the first `size` answers, the stale ones at a discount."""
         current = _Posted(sites.round, task)
-        idle = {site: counted for site, counted in among.items() if site not in self.busy}
         sites.post("train", Parcel.of(task), idle, TRAIN_STEP)
         self.busy |= dict.fromkeys(idle, current)
 

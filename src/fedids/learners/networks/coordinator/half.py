@@ -57,7 +57,10 @@ class NetworkCoordinator:
         expected = rounds.expected_update(self.plan, state, network_of(self.plan, Encoder(**state.encoder)).trained)
         rng = np.random.default_rng([self.plan.seed, sites.round])
         count = max(round(self.settings.combining.site_fraction * len(sites.names)), sites.fewest)
-        drawn = [sites.names[i] for i in np.sort(rng.permutation(len(sites.names))[:count])]
+        # In asynchronous rounds, the sites that are still training take up places.
+        idle = [i for i in rng.permutation(len(sites.names)) if sites.names[i] not in self._buffer.busy]
+        places = max(count - (len(sites.names) - len(idle)), 0)
+        drawn = [sites.names[i] for i in sorted(idle[:places])]
         among = _with_counted(sites, state, drawn)
         if self._buffer.size:
             return self._buffer.gather(sites, task, among, expected)

@@ -36,8 +36,10 @@ def fine_tune(view: View, weights: np.ndarray, class_counts: np.ndarray) -> np.n
 def mix_in(view: View, shared: Trained, shift: float, own: np.ndarray) -> Trained:
     """Choose the say of `own`, in whether a flow is an attack and in which, on the site's validation rows."""
     classes = shared.outputs
-    if view.network.reconstructs:
-        return shared.replace(own=own, mix=np.full((2, classes), 0.5, np.float32))
+    weight = view.plan.recipe.network.own.hybrid_weight
+    if weight or view.network.reconstructs:
+        # An autoencoder has no labels to choose a weight by.
+        return shared.replace(own=own, mix=np.full((2, classes), weight or 0.5, np.float32))
     counts = view.train.class_counts(classes) if len(own) == 1 else np.full(classes, _ENOUGH_BENIGN)
     known = counts >= _ENOUGH
     # A site that hardly saw normal traffic would call everything an attack, so it has no say in that.
