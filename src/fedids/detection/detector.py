@@ -75,6 +75,12 @@ class Detector(Stored):
     def profile(self) -> Profile:
         return Profile(**self.calibration.profile)
 
+    @property
+    def kin(self) -> np.ndarray:
+        """For each pair of classes, 1 if they are of one family."""
+        family = np.array([self.families.get(name, name) for name in self.classes])
+        return (family[:, None] == family).astype(np.float32)
+
     def predictor(self) -> Predict:
         """Raises ValueError if the model does not fit the fields and classes."""
         return _predictor(_Identity(self.model), len(self.fields), len(self.classes))
@@ -119,8 +125,7 @@ class Detector(Stored):
         offsets = self.calibration.offsets
         votes = probabilities if offsets is None else probabilities * np.exp(offsets)
         if self.decoding == "family":
-            family = np.array([self.families.get(name, name) for name in self.classes])
-            kin = (family[:, None] == family).astype(np.float32)
+            kin = self.kin
             votes = votes * kin[(votes @ kin).argmax(axis=1)]
         return votes.argmax(axis=1)
 

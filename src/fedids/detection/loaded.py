@@ -44,6 +44,15 @@ class LoadedDetector:
         """The columns of `predict_proba`, with `benign` first."""
         return self.detector.classes
 
+    @property
+    def fields(self) -> list[str]:
+        """The columns of `matrix`."""
+        return [item.name for item in self.detector.fields]
+
+    def matrix(self, data: Any) -> np.ndarray:
+        """What the detector reads, with host context worked out: float32, and the input of its exported model."""
+        return np.concatenate(list(self._values(data)))
+
     def predict(self, data: Any) -> np.ndarray:
         """The likeliest class of each flow."""
         return np.array(self.classes)[self._each(data, lambda scores: scores.classes)]

@@ -8,18 +8,18 @@ import numpy as np
 from fedids.fields import Field
 
 # Values below a millionth are as good as zero; the grid runs from about -8e7 to 7e14.
-_UNIT = 1e-6
+UNIT = 1e-6
 _LOW, _HIGH = -32, 48
 # Bins per factor of e. Fine bins tell 252 from 256; noised counts need coarse ones.
 FINE, COARSE = 64, 2
 
 
 def signed_log(values: Any, xp: Any = np) -> Any:
-    return xp.sign(values) * xp.log(1 + xp.minimum(xp.abs(values), 1e30) * (1 / _UNIT))
+    return xp.sign(values) * xp.log(1 + xp.minimum(xp.abs(values), 1e30) * (1 / UNIT))
 
 
 def signed_exp(logs: np.ndarray) -> np.ndarray:
-    return np.sign(logs) * np.expm1(np.abs(logs)) * _UNIT
+    return np.sign(logs) * np.expm1(np.abs(logs)) * UNIT
 
 
 def centres(histogram: np.ndarray) -> np.ndarray:

@@ -66,6 +66,11 @@ class Encoder(NamedTuple):
     def width(self) -> int:
         return len(self.low) if self.projection is None else self.projection.shape[1]
 
+    @property
+    def limits(self) -> tuple[float, float]:
+        """Of an input, before it is centred."""
+        return (-_LIMIT, _LIMIT) if self.logged is None else (0.0, 1.0)
+
     def arrays(self) -> Arrays:
         return {name: array for name, array in self._asdict().items() if array is not None}
 
@@ -73,7 +78,6 @@ class Encoder(NamedTuple):
         """The encoding function. Call this outside a loop, and the result inside it."""
         # On a CPU, a product with a 0/1 matrix spreads columns several times as fast as a gather.
         spread = None if self.source is None else jax.nn.one_hot(self.source, len(self.fill), axis=0)
-        limits = (-_LIMIT, _LIMIT) if self.logged is None else (0.0, 1.0)
 
         def encode(values: jax.Array) -> jax.Array:
             x = values if self.logged is None else jnp.where(self.logged, signed_log(values, jnp), values)
@@ -82,7 +86,7 @@ class Encoder(NamedTuple):
             x = jnp.where(jnp.isnan(values), self.fill, x)
             if spread is not None:
                 x = jnp.matmul(x, spread, precision="highest")
-            inputs = jnp.clip((x - self.low) * self.slope, *limits)
+            inputs = jnp.clip((x - self.low) * self.slope, *self.limits)
             if self.indicator is not None:
                 inputs = jnp.where(self.indicator, x == self.low, inputs)
             if self.centre is not None:
