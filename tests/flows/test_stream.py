@@ -50,7 +50,7 @@ def test_the_next_file_may_come_without_a_header(form, header):
     later = lines_of(form, [dict(reversed(record.items())) for record in RECORDS[6:]] if header else RECORDS[6:])
     stream = FlowStream("log", WHOLE.fields)
     _, first = stream.feed(b"".join(lines_of(form, RECORDS[:6])))
-    stream.open("next")
+    stream.turn_to(1, "next")
     _, second = stream.feed(b"".join(later if header else later[3 if form == "tsv" else 1 :]))
     np.testing.assert_array_equal(np.concatenate([first, second]), WHOLE.values)
 

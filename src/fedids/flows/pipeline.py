@@ -22,8 +22,6 @@ from fedids.flows.parsing.repeats import Repeats
 from fedids.flows.source import Source
 from fedids.flows.table import Flows
 
-_OPENING_FLOWS = 9
-
 log = logging.getLogger("fedids")
 
 
@@ -36,9 +34,8 @@ class Pipeline:
         self._context = Context(wanted, home)
         # A source that begins before this time is another log.
         self._goes_on_from = -np.inf
-        # When the last source's first flow ended, and whether that source was read by an earlier command.
+        # When the last source's first flow ended.
         self._opened = 0.0
-        self._restored = False
 
     @property
     def reached(self) -> float:
@@ -52,7 +49,6 @@ class Pipeline:
         times, _, context = state.partition(b"\n")
         self._context.restore(context)
         self._goes_on_from, self._opened = map(float, times.split())
-        self._restored = True
 
     def run(self, source: Source) -> Generator[Flows, None, None]:
         """The source's batches, in its own order. Each is enriched while another thread parses the next."""
@@ -64,11 +60,11 @@ class Pipeline:
                 yield first
                 yield from batches
                 return
-            begins = _first_end(first.about)
-            if begins < self._goes_on_from or (self._restored and self._overlaps(first.about)):
+            begins, opened = _first_end(first.about), first.about["end"][0] or 0.0
+            # With the same first flow, it is the last log again, grown. Its flows must not be counted twice.
+            if begins < self._goes_on_from or opened == self._opened:
                 self._context = Context(self._wanted, self._home)
-            self._opened = _opening(first.about, 1)
-            self._restored = False
+            self._opened = opened
             done: Iterator[Flows]
             if in_time_order(first.about) or not source.can_be_read_again:
                 done = (enriched(flows, self._context) for flows in chain([first], batches))
@@ -78,10 +74,6 @@ class Pipeline:
                 yield flows
             ends = _last_end(flows.about)
             self._goes_on_from = ends - min(LATE_SECONDS, max(ends - begins, 0) / 2)
-
-    def _overlaps(self, about: pl.DataFrame) -> bool:
-        """A later command may be given the same log again, grown. Its flows must not be counted twice."""
-        return _opening(about, 1) == self._opened or _opening(about, _OPENING_FLOWS) < self._goes_on_from
 
     def _as_if_sorted(self, source: Source, first: Flows, rest: Iterator[Flows]) -> Iterator[Flows]:
         log.info("%s is not in the order of flow ends, so it is sorted for host context.", source.name)
@@ -144,10 +136,6 @@ def _has_hosts(source: Source, first: Flows) -> bool:
 
 def _first_end(about: pl.DataFrame) -> float:
     return about.head(_edge(about)).select(pl.max("end")).item() or 0.0
-
-
-def _opening(about: pl.DataFrame, flows: int) -> float:
-    return about.head(flows).select(pl.median("end")).item() or 0.0
 
 
 def _last_end(about: pl.DataFrame) -> float:

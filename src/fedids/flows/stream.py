@@ -10,15 +10,13 @@ import polars as pl
 from fedids.errors import InputError
 from fedids.fields import Field
 from fedids.flows.context.enrichers import Context
-from fedids.flows.formats import FORMATS
 from fedids.flows.options import DEFAULTS, Reading, for_scoring
+from fedids.flows.parsing.backlog import Backlog
 from fedids.flows.parsing.converter import Converter
-from fedids.flows.parsing.delimited import Delimited
-from fedids.flows.parsing.extraction import extract
+from fedids.flows.parsing.extraction import extraction_from
 from fedids.flows.parsing.faults import Notes
-from fedids.flows.parsing.parser import Parser
-from fedids.flows.parsing.planning import Planner
 from fedids.flows.parsing.records import joined
+from fedids.flows.parsing.turns import Parsers
 from fedids.flows.pipeline import enriched
 from fedids.flows.table import Flows
 from fedids.wording import shown
@@ -48,7 +46,8 @@ class FlowStream:
         self._notes = Notes()
         self._told: tuple[str, ...] = ()
         self._converter = Converter(self.source, self._reading, self._notes, self.fields)
-        self._parser = self._new_parser(self.source)
+        self._parsers = Parsers(self.source, self._reading, self._notes)
+        self.backlog = Backlog()
         self._latest: Flows | None = None
         self._reached = 0.0
         self._said_disorder = False
@@ -58,16 +57,24 @@ class FlowStream:
         """On all the lines so far."""
         return self._notes.sentences()
 
-    def open(self, file: str) -> None:
-        """The next lines begin another file. If they bring no header, the last one still holds."""
-        earlier = self._parser.layout or self._parser.inherited
-        self._parser = self._new_parser(shown(file))
-        self._parser.inherited = earlier if isinstance(earlier, Delimited) else None
+    def turn_to(self, number: int, file: str) -> None:
+        """The next lines are from the file with this number. If a new file brings no header, the last one holds."""
+        self._parsers.turn_to(number, shown(file))
 
     def feed(self, lines: bytes) -> Batch | None:
         """The flows that these whole lines complete. Their `notes` are those that changed since the last flows."""
-        parts = self._parser.step(lines)
+        parts = self._parsers.current.step(lines)
         return self._batch(self._converter.step(joined(parts))) if parts else None
+
+    def hold(self, lines: bytes) -> None:
+        """Instead of `feed`, for a log of several files: keep these lines' records until `release`."""
+        for records in self._parsers.current.step(lines):
+            self.backlog.add(self._parsers.number, records)
+
+    def release(self, until: float) -> list[Batch]:
+        """The flows of the held records up to that time, merged by time."""
+        batches = (self._batch(self._converter.step(records)) for records in self.backlog.take(until))
+        return [batch for batch in batches if batch]
 
     def flush(self) -> Batch | None:
         """The one-way records that still wait for a reply. For the end of the input, or after a long silence."""
@@ -86,17 +93,15 @@ class FlowStream:
         self.fields = tuple(fields)
         self._reading = for_scoring(self._reading, fields)
         self._converter.want(self.fields)
-        position = self._parser.state()
-        self._parser = self._new_parser(self._parser.file)
-        self._parser.restore(position)
+        self._parsers.use(self._reading)
 
     def state(self) -> bytes:
         """What it takes, beside the context, to go on from the next line."""
-        state = {"version": STATE_VERSION, **self._parser.state()}
+        state = {"version": STATE_VERSION, **self._parsers.state(), "backlog": self.backlog.state()}
         extraction = self._converter.extraction
         if extraction and extraction.format.one_way:
             state["pairing"] = self._converter.pairing.state()
-            state |= {"format": extraction.format.name, "columns": list(extraction.names)}
+            state |= extraction.state()
         return json.dumps(state).encode() + b"\n"
 
     def restore(self, state: bytes, context: bytes | None = None, changes: Iterable[bytes] = ()) -> None:
@@ -106,11 +111,10 @@ class FlowStream:
             stored = json.loads(text)
             if stored["version"] not in (1, STATE_VERSION):
                 raise ValueError(f"version {stored['version']}")
-            self._parser = self._new_parser(self._parser.file)
-            self._parser.restore(stored)
+            self._parsers.restore(stored)
+            self.backlog.restore(stored.get("backlog", []))
             if "pairing" in stored:
-                format = {format.name: format for format in FORMATS}[stored["format"]]
-                self._converter.extraction = extract(format, stored["columns"], {}, keys=True)
+                self._converter.extraction = extraction_from(stored)
                 self._converter.pairing.restore(stored["pairing"])
         except (ValueError, KeyError, TypeError, OSError, pl.exceptions.PolarsError) as error:
             raise InputError(
@@ -118,9 +122,6 @@ class FlowStream:
             ) from error
         if context or hosts:
             self.context.restore(context or hosts, changes)
-
-    def _new_parser(self, file: str) -> Parser:
-        return Parser(file, Planner(self._reading), self._notes, live=True)
 
     def _disorder(self, flows: Flows) -> tuple[str, ...]:
         """Said once: a stream cannot be sorted, so behaviour is judged on time that runs backward."""
@@ -133,8 +134,8 @@ class FlowStream:
             return ()
         self._said_disorder = True
         return (
-            "Most flows come hours out of order, as from files that overlap in time, so slow attacks may be missed. "
-            "Give such files to `fedids detect` without --follow, which merges them.",
+            "Most flows come hours out of order, so slow attacks may be missed. "
+            "Save them to a file and give that to `fedids detect` without --follow, which sorts it.",
         )
 
     def _batch(self, flows: Flows | None) -> Batch | None:

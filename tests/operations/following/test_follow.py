@@ -11,10 +11,13 @@ import subprocess
 import pytest
 
 from fedids.errors import InputError
+from fedids.flows.parsing.backlog import Backlog
 from fedids.operations.following import follow, position
 from fedids.operations.following.listing import Listing
 from fedids.operations.following.position import Position
 from tests.operations.rotating import ROTATIONS, rotate
+
+IDLE = follow.Lines()
 
 
 def first_number(path):
@@ -38,7 +41,7 @@ class Sensor:
         if self.lines:
             self.lines.close()
         self.position = Position.parse(self.position.text())
-        self.lines = follow.Follower(Listing(self.source), self.position, first_number).lines()
+        self.lines = follow.Follower(Listing(self.source), self.position, first_number, Backlog()).lines()
 
     def write(self, path=None, count=3):
         lines = b"".join(b"flow %d %d\n" % (len(self.written), i) for i in range(count))
@@ -52,13 +55,13 @@ class Sensor:
             lines = next(self.lines)
             self.read += lines.text
             self.moves += lines.moves
-            idle = 0 if lines.mark else idle + 1
+            idle = 0 if lines.mark else idle + (lines is IDLE)
         return self.read
 
 
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch):
-    for name, value in {"POLL_SECONDS": 0, "SURVEY_SECONDS": 0, "_SURVEY_SHARE": 0}.items():
+    for name, value in {"pause": lambda: IDLE, "SURVEY_SECONDS": 0, "_SURVEY_SHARE": 0}.items():
         monkeypatch.setattr(follow, name, value)
 
 

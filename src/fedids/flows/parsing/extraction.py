@@ -3,14 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from fedids.errors import InputError
 from fedids.fields import ENRICHED, SHARED, Field
+from fedids.flows.formats import FORMATS
 from fedids.flows.formats.declare import NUMBER, SHARED_COLUMNS, Column, Format
 from fedids.flows.formats.generic import GROUP
+from fedids.flows.formats.nfstream import NFSTREAM_IP
 from fedids.flows.parsing.about import KEYS, described_by
 from fedids.flows.parsing.cells import distinct_rows
 from fedids.flows.table import key
@@ -39,6 +42,10 @@ class Extraction:
     # The format's columns that all these expressions read.
     needs: set[str]
     dropped: dict[str, str]
+
+    def state(self) -> dict[str, Any]:
+        """Enough for `extraction_from`, if the format is a sensor's and its flows are to be scored."""
+        return {"format": self.format.name, "columns": list(self.names), "ip_bytes": self.format is NFSTREAM_IP}
 
     def narrowed(self, wanted: Sequence[Field]) -> "Extraction":
         """With only the features that are `wanted`. If one is lacking all stay, for the error to go by."""
@@ -122,6 +129,12 @@ def extract(format: Format, columns: Sequence[str], withheld: Mapping[str, str],
         elif names[name] not in needs:
             dropped[name] = "has no meaning without columns that the file lacks"
     return Extraction(format, names, absent, fill, features, about, only.get("only"), cautions, needs, dropped)
+
+
+def extraction_from(state: Mapping[str, Any]) -> Extraction:
+    format = {format.name: format for format in FORMATS}[state["format"]]
+    # NFStream's two ways of counting bytes go by one name.
+    return extract(NFSTREAM_IP if state.get("ip_bytes") else format, state["columns"], {}, keys=True)
 
 
 def check_alike(first: tuple[str, Extraction], other: tuple[str, Extraction]) -> None:

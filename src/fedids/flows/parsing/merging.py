@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,35 @@ MOST_OPEN = 256
 # Small files are gathered into batches of this size, since each batch has a cost of its own.
 _BATCH_BYTES = 4 << 20
 Opener = Callable[[Log, bool], Generator[Records, None, None]]
+
+
+@dataclass(frozen=True)
+class Timed:
+    """Some records of one file, and the file's clock at each."""
+
+    records: Records
+    clock: np.ndarray
+
+    @property
+    def reach(self) -> float:
+        """A file that begins by this time overlaps these records. Rotated files may share their last few moments."""
+        return float(self.clock[len(self.clock) * 19 // 20])
+
+    def split(self, until: float) -> tuple["Timed", "Timed"]:
+        """Those up to that time, and the rest."""
+        count = int(np.searchsorted(self.clock, until, side="right"))
+        early = replace(self.records, cells=self.records.cells.head(count))
+        late = replace(self.records, cells=self.records.cells.slice(count))
+        return Timed(early, self.clock[:count]), Timed(late, self.clock[count:])
+
+
+def by_time(parts: Sequence[Timed]) -> Records:
+    """Records of one format as one batch, with each file's in their own order."""
+    records = joined([part.records for part in parts])
+    if len(parts) == 1:
+        return records
+    order = np.argsort(np.concatenate([part.clock for part in parts]), kind="stable")
+    return replace(records, cells=records.cells[order])
 
 
 def merged(logs: Sequence[Log], open_log: Opener, notes: Notes) -> Generator[Records, None, None]:
@@ -72,37 +101,28 @@ class _Cursor:
     def __init__(self, log: Log, batches: Iterator[Records]) -> None:
         self.log = log
         self._batches = iter([joined(list(batches))]) if log.whole else batches
-        self.records: Records | None = None
-        self.clock = np.empty(0)
+        self._waiting: Timed | None = None
         self.latest = -np.inf
-        # A file that begins by this time overlaps this one. Rotated files may share their last few moments.
         self.reach = -np.inf
 
     def fill(self) -> bool:
         """False at the end of the file."""
-        while not len(self.clock):
-            self.records = next(self._batches, None)
-            if self.records is None:
+        while self._waiting is None or not len(self._waiting.clock):
+            records = next(self._batches, None)
+            if records is None:
                 return False
-            self.clock = clock(self.records, self.latest)
-            self.latest = self.clock[-1]
-            self.reach = self.clock[len(self.clock) * 19 // 20]
+            self._waiting = Timed(records, clock(records, self.latest))
+            self.latest = self._waiting.clock[-1]
+            self.reach = self._waiting.reach
         return True
 
-    def take(self, until: float) -> tuple[Records, np.ndarray]:
-        assert self.records
-        count = int(np.searchsorted(self.clock, until, side="right"))
-        taken = replace(self.records, cells=self.records.cells.head(count)), self.clock[:count]
-        self.records = replace(self.records, cells=self.records.cells.slice(count))
-        self.clock = self.clock[count:]
+    def take(self, until: float) -> Timed:
+        assert self._waiting
+        taken, self._waiting = self._waiting.split(until)
         return taken
 
 
 def _earliest(cursors: list[_Cursor]) -> Records:
     """All the records that none still to be parsed can come before, in order."""
     until = min((cursor.latest for cursor in cursors if not cursor.log.whole), default=np.inf)
-    parts, clocks = zip(*(cursor.take(until) for cursor in cursors), strict=True)
-    records = joined(parts)
-    if len(parts) == 1:
-        return records
-    return replace(records, cells=records.cells[np.argsort(np.concatenate(clocks), kind="stable")])
+    return by_time([cursor.take(until) for cursor in cursors])

@@ -4,8 +4,6 @@ A record waits for its reply until the log's clock has moved on. Flows come out 
 and are the same however the log is batched. The columns have the names of formats/one_way.py.
 """
 
-import base64
-import io
 from typing import Any
 
 import numpy as np
@@ -14,6 +12,7 @@ from polars import col
 
 from fedids.flows.parsing import direction
 from fedids.flows.parsing.cells import row_hashes
+from fedids.flows.parsing.records import frame_as_text, frame_from_text
 
 # An exporter ends the two directions by their own timeouts, which differ by up to a minute or so.
 WAIT_SECONDS = 120
@@ -61,14 +60,11 @@ class Pairing:
         return held if held.is_empty() else _finished(held)
 
     def state(self) -> dict[str, Any]:
-        buffer = io.BytesIO()
-        if not self._held.is_empty():
-            self._held.write_ipc_stream(buffer, compression="zstd")
-        held = base64.b64encode(buffer.getvalue()).decode()
+        held = frame_as_text(self._held)
         return {"held": held, "count": self._count, "clock": self._clock, "last_ends": self._last_ends}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self._held = pl.read_ipc_stream(base64.b64decode(state["held"])) if state["held"] else pl.DataFrame()
+        self._held = frame_from_text(state["held"])
         self._count = state["count"]
         self._clock = state["clock"]
         self._last_ends = state["last_ends"]

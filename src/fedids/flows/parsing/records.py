@@ -1,5 +1,6 @@
 """Rows that have been parsed and cleaned, on their way to becoming flows."""
 
+import base64
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -33,3 +34,14 @@ def joined(parts: Sequence[Records]) -> Records:
 def under(prefix: str, cells: pl.DataFrame) -> list[pl.Series]:
     """The columns with this prefix, without it."""
     return [cells[name].alias(name.removeprefix(prefix)) for name in cells.columns if name.startswith(prefix)]
+
+
+def frame_as_text(frame: pl.DataFrame) -> str:
+    """For a state that is stored as JSON."""
+    if frame.is_empty():
+        return ""
+    return base64.b64encode(frame.write_ipc_stream(None, compression="zstd").getvalue()).decode()
+
+
+def frame_from_text(text: str) -> pl.DataFrame:
+    return pl.read_ipc_stream(base64.b64decode(text)) if text else pl.DataFrame()

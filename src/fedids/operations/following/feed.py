@@ -4,10 +4,15 @@ import logging
 import sys
 from collections.abc import Generator
 
-from fedids.flows.stream import FlowStream
+import polars as pl
+
+from fedids.flows.parsing.backlog import FILE_NUMBER
+from fedids.flows.stream import Batch, FlowStream
+from fedids.flows.table import Flows
 from fedids.operations.following import checkpoint, pipe
 from fedids.operations.following.checkpoint import Checkpoint
-from fedids.operations.following.follow import Follower, Lines
+from fedids.operations.following.follow import Follower
+from fedids.operations.following.lines import Lines
 from fedids.operations.following.listing import Listing
 from fedids.operations.following.position import Position
 from fedids.operations.following.probing import Prober
@@ -29,10 +34,42 @@ class Feed:
             position, prober = self._restore(), Prober(self.stream, reading)
             if position.floor is None and listing.live and listing.live.is_file():
                 prober.check_first_file(listing.live)
-            self._follower = Follower(listing, position, prober.begins)
+            self._follower = Follower(listing, position, prober.begins, self.stream.backlog)
 
     def lines(self) -> Generator[Lines, None, None]:
         return self._follower.lines() if self._follower else pipe.piped(sys.stdin.fileno())
+
+    def batches(self, lines: Lines) -> list[Batch]:
+        """The flows that are ready once these lines have come."""
+        if self.is_piped:
+            batch = self.stream.feed(lines.text) if lines.text else None
+            return [batch] if batch else []
+        if lines.text and lines.mark:
+            self.stream.turn_to(lines.mark.number, lines.mark.name)
+            self.stream.hold(lines.text)
+        return self.stream.release(lines.until)
+
+    def placed(self, flagged: pl.DataFrame, flows: Flows) -> pl.DataFrame:
+        """Count a batch's `flows` in their files, and give each flagged one its file's name and its row there."""
+        if self._follower is None:
+            return flagged
+        numbers = flows.about.get_column(FILE_NUMBER, default=pl.zeros(len(flows), pl.Int64, eager=True))
+        counts = dict(numbers.value_counts().rows())
+        marks = [mark for mark in self._follower.position.marks if mark.number in counts]
+        names = {mark.number: mark.name for mark in marks}
+        first_rows = {mark.number: mark.rows for mark in marks}
+        for mark in marks:
+            if mark.rows is not None:
+                mark.rows += counts[mark.number]
+        if flagged.is_empty():
+            return flagged
+        number = pl.col(FILE_NUMBER)
+        first_row = number.replace_strict(first_rows, default=None, return_dtype=pl.Int64)
+        places = numbers.to_frame(FILE_NUMBER).select(
+            row=first_row + pl.int_range(pl.len()).over(number),
+            log=number.replace_strict(names, default=None, return_dtype=pl.String),
+        )
+        return flagged.drop(FILE_NUMBER, strict=False).with_columns(places[flagged["index"]])
 
     def behind(self) -> int:
         return self._follower.behind() if self._follower else 0

@@ -8,16 +8,15 @@ import zlib
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import accumulate
-from typing import NamedTuple
 
+from fedids.flows.parsing.backlog import Backlog
 from fedids.operations.following.files import LogFile
+from fedids.operations.following.interleaving import Visit, interleaved
+from fedids.operations.following.lines import READ_BYTES, Lines, pause
 from fedids.operations.following.listing import Listing
 from fedids.operations.following.position import HEAD_LINES, TAIL_BYTES, Head, Mark, Position, alike
 from fedids.operations.following.survey import Probe, Sighting, Survey
 
-POLL_SECONDS = 0.005
-READ_BYTES = 4 << 20
 SURVEY_SECONDS = 0.25
 # Looking through a large archive may take one part in so many of the time.
 _SURVEY_SHARE = 20
@@ -26,28 +25,15 @@ _PACKING_SECONDS = 60
 log = logging.getLogger("fedids")
 
 
-class Lines(NamedTuple):
-    """What a log has to give. It is all empty when there is nothing just now."""
-
-    text: bytes = b""
-    # The mark of the file that the text is from, already moved past it.
-    mark: Mark | None = None
-    # Instead of text: the next lines are from this mark's file, which is another than before.
-    opens: bool = False
-    # The old and new names of files that have moved.
-    moves: tuple[tuple[str, str], ...] = ()
-
-
-def pause() -> Lines:
-    time.sleep(POLL_SECONDS)
-    return Lines()
+class Rotated(Exception):
+    """A file is no longer the one that was sighted, so the order of the log's files may have changed."""
 
 
 class Follower:
     """Reads on from `position`, and keeps it up to date with the lines that it has given out."""
 
-    def __init__(self, listing: Listing, position: Position, probe: Probe) -> None:
-        self.listing, self.position = listing, position
+    def __init__(self, listing: Listing, position: Position, probe: Probe, backlog: Backlog) -> None:
+        self.listing, self.position, self._backlog = listing, position, backlog
         self._survey = Survey(listing, position, probe)
         # The plain file that was read last, kept open so that its end can be read even if it is deleted.
         self._held: tuple[LogFile, Mark] | None = None
@@ -61,10 +47,10 @@ class Follower:
         """Goes on for ever."""
         try:
             while True:
-                if self._held:
-                    yield from self._read(*self._held, ended=False)
                 if time.monotonic() >= self._next_survey or self._was_replaced():
                     yield from self._catch_up()
+                elif self._held:
+                    yield from self._read_held(ended=False)
                 yield pause()
         finally:
             self._hold(None)
@@ -88,21 +74,21 @@ class Follower:
         self._next_survey = time.monotonic() + max(SURVEY_SECONDS, _SURVEY_SHARE * (time.monotonic() - began))
         if moves := self._note_moves():
             yield Lines(moves=moves)
-        if self._held:
-            # After the survey, so that this sees all that was written before the writer went to a new file.
+        # After the survey, so that this sees all that was written before the writer went to a new file. In a folder,
+        # a file that is still there takes its turn among the others.
+        if self._held and (self.listing.live or self._held[1].gone):
             file, mark = self._held
-            yield from self._read(file, mark, self._survey.has_ended(mark.head, file.status()))
-        waiting = self._survey.waiting()
-        # For each of them, when the oldest of the files from it on was changed.
-        oldest = list(accumulate((sighting.status.st_mtime for sighting in reversed(waiting)), min))
-        for sighting in waiting:
-            self.position.forget_oldest(oldest.pop())
-            if not (yield from self._visit(sighting)):
-                # The log was rotated since the survey, so the order of its files may have changed.
-                del self._survey.sightings[sighting.path]
-                self._next_survey = 0.0
-                return
-        self.position.forget_oldest(math.inf)
+            yield from self._read_held(self._survey.has_ended(mark.head, file.status()))
+        try:
+            yield from interleaved(self._survey.waiting(), self._visit, self._backlog, self.position)
+        except Rotated:
+            self._next_survey = 0.0
+
+    def _read_held(self, ended: bool) -> Iterator[Lines]:
+        assert self._held
+        file, mark = self._held
+        for lines in self._read(file, mark, ended, file.status().st_size):
+            yield lines._replace(until=math.inf)
 
     def _note_moves(self) -> tuple[tuple[str, str], ...]:
         moves = []
@@ -117,28 +103,33 @@ class Follower:
                 log.warning("%s was replaced, and the old file is gone, with any flows that were unread.", old)
         return tuple(moves)
 
-    def _visit(self, sighting: Sighting) -> Generator[Lines, None, bool]:
-        """Read what is unread in one file. False if it is no longer the file that was sighted."""
+    def _visit(self, sighting: Sighting) -> Visit:
+        """Read what was unread in one file when it was sighted."""
         try:
             file = LogFile(sighting.path)
         except OSError:
-            return False
+            raise self._rotated(sighting) from None
         try:
-            ended = file.packed or self._survey.has_ended(sighting.head, sighting.status)
+            ended = file.packed or self._survey.has_ended(sighting.head, file.status())
             if not (head := file.head(ended)):
-                return True
+                return
             if not alike(head, sighting.head):
-                return False
+                raise self._rotated(sighting)
             mark, unread = self._mark_for(file, head)
             sighting.mark, at_end = mark, True
             if unread:
-                at_end = yield from self._read(file, mark, ended)
+                at_end = yield from self._read(file, mark, ended, sighting.status.st_size)
+            if unread and mark in self.position.marks[-1:]:
+                self._hold(None if file.packed else (file, mark))
             mark.modified = max(mark.modified, sighting.status.st_mtime)
             sighting.done = self._is_whole(file, mark) if file.packed else at_end
-            return True
         finally:
             if not (self._held and self._held[0] is file):
                 file.close()
+
+    def _rotated(self, sighting: Sighting) -> Rotated:
+        del self._survey.sightings[sighting.path]
+        return Rotated()
 
     def _mark_for(self, file: LogFile, head: Head) -> tuple[Mark, bool]:
         """The file's mark, and whether the file may go on past it."""
@@ -156,21 +147,25 @@ class Follower:
                 return mark, False
         return Mark(head), True
 
-    def _read(self, file: LogFile, mark: Mark, ended: bool) -> Generator[Lines, None, bool]:
-        """All whole lines after the mark. False if half a line is left."""
-        while found := file.after(mark, READ_BYTES):
+    def _read(self, file: LogFile, mark: Mark, ended: bool, size: int) -> Generator[Lines, None, bool]:
+        """The whole lines after the mark. False if half a line is left.
+
+        A plain file is read only up to `size`, so that a busy one cannot keep the log's other files waiting.
+        """
+        while found := file.after(mark, READ_BYTES if file.packed else min(max(size - mark.offset, 0), READ_BYTES)):
             before, data = found
+            status = file.status()
             # Half a line waits for its end, unless none can come.
-            end = data.rfind(b"\n") + 1 or (len(data) if (ended and not file.fault) or len(data) == READ_BYTES else 0)
+            is_last = ended and not file.fault and (file.packed or status.st_size <= size)
+            end = data.rfind(b"\n") + 1 or (len(data) if is_last or len(data) == READ_BYTES else 0)
             if not end:
                 return not data
             if len(mark.head) < HEAD_LINES and not file.packed and alike(head := file.head(), mark.head):
                 mark.head = head
-            self._hold(None if file.packed else (file, mark))
-            status = file.status()
             mark.inode, mark.modified = status.st_ino, status.st_mtime
-            if self.position.turn_to(mark):
-                mark.name = mark.name or str(file.path)
+            self.position.turn_to(mark)
+            if not mark.name:
+                mark.name = str(file.path)
                 yield Lines(mark=mark, opens=True)
             mark.offset += end
             mark.tail = zlib.crc32((before + data[max(end - TAIL_BYTES, 0) : end])[-TAIL_BYTES:])

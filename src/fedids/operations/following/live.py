@@ -8,15 +8,12 @@ import uuid
 from collections.abc import Callable
 from contextlib import closing
 
-import polars as pl
-
 from fedids.flows.stream import Batch
 from fedids.operations import health
 from fedids.operations.alerts.alert import Alert
 from fedids.operations.delivery import outbox
 from fedids.operations.following.feed import Feed
-from fedids.operations.following.follow import Lines
-from fedids.operations.following.position import Mark
+from fedids.operations.following.lines import Lines
 from fedids.operations.following.pulse import Pulse
 from fedids.operations.monitor import Monitor
 
@@ -37,7 +34,6 @@ class Watch:
         self.stopping = self.reloading = False
         # The store remembers what a log's follower has printed. Each pipe is printed afresh.
         self._printed = f"printed {uuid.uuid4().hex if feed.is_piped else feed.name}"
-        self._mark: Mark | None = None
         self._unsaved = True
         self._last_lines = time.monotonic()
         self._next_tick = self._next_prune = 0.0
@@ -64,26 +60,24 @@ class Watch:
         monitor.warn_of_drift()
 
     def _take_lines(self, lines: Lines) -> None:
-        if lines.opens and lines.mark:
-            self.feed.stream.open(lines.mark.name)
         if lines.opens or lines.moves:
             # The position must have every name under which alerts know a file, or a kill would leave them behind.
             with self.monitor.store.writing():
                 self.monitor.keeper.rename_logs(lines.moves)
                 self.feed.save()
-        if lines.text:
-            self._mark, self._unsaved, self._last_lines = lines.mark, True, time.monotonic()
-            self._take(self.feed.stream.feed(lines.text))
+        if lines.text or self.feed.stream.backlog:
+            self._unsaved, self._last_lines = True, time.monotonic()
+        for batch in self.feed.batches(lines):
+            self._take(batch)
 
     def _take(self, batch: Batch | None) -> None:
         if batch is None:
             return
         monitor, (flows, values) = self.monitor, batch
         self._unsaved = True
-        flagged = monitor.score(flows, values)
+        flagged = self.feed.placed(monitor.score(flows, values), flows)
         self.pulse.see(flows)
         if not flagged.is_empty():
-            flagged = self._placed(flagged)
             with monitor.store.writing():
                 grown, holding = monitor.keeper.take(flagged, values, explain=True)
                 # Another command, or this one before a kill, may have stored these and not announced them.
@@ -91,15 +85,6 @@ class Watch:
                 monitor.keeper.save_reasons(monitor.keeper.explain(held))
                 news = self._queue([alert for alert in (*held, *grown) if alert.priority >= monitor.least_priority])
             self._print(news)
-        if self._mark and self._mark.rows is not None:
-            self._mark.rows += len(flows)
-
-    def _placed(self, flagged: pl.DataFrame) -> pl.DataFrame:
-        """With each flow's file, and its row in that file."""
-        if self._mark is None:
-            return flagged
-        first_row = pl.lit(self._mark.rows, pl.Int64)
-        return flagged.with_columns(row=first_row + pl.col("index"), log=pl.lit(self._mark.name))
 
     def _queue(self, alerts: list[Alert]) -> list[Alert]:
         """Part of the transaction that stores them. Gives those that are to be printed."""

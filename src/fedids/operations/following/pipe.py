@@ -14,7 +14,7 @@ from fedids.fields import Field
 from fedids.flows.options import Reading
 from fedids.flows.stream import FlowStream
 from fedids.flows.values import Batches, read_values
-from fedids.operations.following.follow import READ_BYTES, Lines, pause
+from fedids.operations.following.lines import READ_BYTES, Lines, pause
 
 NAME = "standard input"
 

@@ -43,6 +43,8 @@ class Mark:
     # The size of a compressed copy that has nothing more, which spares unpacking it again.
     packed_size: int = 0
     gone: bool = False
+    # Unlike its name, a file keeps this for good. It is 0 until the file has had a turn.
+    number: int = 0
 
 
 @dataclass
@@ -53,6 +55,8 @@ class Position:
     floor: float | None = None
     # In a folder: the names of the files that have held flows, without their dates and numbers.
     families: list[str] = field(default_factory=list)
+    # How many files have been given a number.
+    numbered: int = 0
 
     def text(self) -> str:
         return json.dumps(vars(self) | {"marks": [vars(mark) for mark in self.marks]})
@@ -68,12 +72,14 @@ class Position:
         found = [mark for mark in reversed(self.marks) if alike(mark.head, head)]
         return sorted(found, key=lambda mark: len(mark.head), reverse=True)
 
-    def turn_to(self, mark: Mark) -> bool:
-        """Make `mark` the last. False if it already was."""
+    def turn_to(self, mark: Mark) -> None:
+        """Make `mark` the last."""
         if self.marks and self.marks[-1] is mark:
-            return False
+            return
         self.marks = [*(other for other in self.marks if other is not mark), mark]
-        return True
+        if not mark.number:
+            self.numbered += 1
+            mark.number = self.numbered
 
     def forget_oldest(self, before: float) -> None:
         """Raise the floor, but not past `before`, when the oldest file with unread lines was changed."""

@@ -57,7 +57,7 @@ class Prober:
             scout.flush()
         else:
             scout.restore(self._stream.state())
-        scout.open("")
+        scout.turn_to(-1, "")
         batch = scout.feed(lines) or scout.flush()
         return batch[0].about.select(pl.median("end")).item() if batch and "end" in batch[0].about else None
 

@@ -24,7 +24,7 @@ _KNOWN_BY_CONTENT = 50
 log = logging.getLogger("fedids")
 
 
-@dataclass
+@dataclass(eq=False)
 class Sighting:
     """A file as it was when it was last looked at."""
 
@@ -34,6 +34,8 @@ class Sighting:
     mark: Mark | None
     # It has nothing to read until it changes.
     done: bool = False
+    # When the flows of a new file begin, if that is known.
+    begins: float | None = None
 
 
 class Survey:
@@ -105,11 +107,13 @@ class Survey:
         begun.sort(key=lambda sighting: (sighting.status.st_mtime, -sighting.status.st_size))
         starts = self._starts([sighting for sighting in unread if not sighting.mark])
         new = [sighting for sighting in unread if not sighting.mark and not sighting.done]
+        for sighting in new:
+            sighting.begins = starts.get(sighting.path)
         # Compressing or copying a file may change its date, but not the times of its flows.
-        timed = all(starts.get(sighting.path) for sighting in new if sighting.path != self.listing.live)
+        timed = all(sighting.begins for sighting in new if sighting.path != self.listing.live)
 
         def age(sighting: Sighting) -> tuple:
-            start = starts.get(sighting.path) if timed else 0
+            start = sighting.begins if timed else 0
             return sighting.path == self.listing.live, start, sighting.status.st_mtime_ns, sighting.path
 
         return [*begun, *sorted(new, key=age)]
