@@ -46,12 +46,12 @@ class Backlog:
 
     def take(self, until: float) -> list[Records]:
         """All records up to that time, as one batch for each format."""
-        due: dict[str, list[Timed]] = {}
+        due: dict[int, list[Timed]] = {}
         left = []
         for number, part in self._parts:
             early, late = part.split(until)
             if len(early.clock):
-                due.setdefault(part.records.extraction.format.name, []).append(early)
+                due.setdefault(id(part.records.extraction.format), []).append(early)
             if len(late.clock):
                 left.append((number, late))
         self._parts = left

@@ -132,8 +132,9 @@ def extract(format: Format, columns: Sequence[str], withheld: Mapping[str, str],
 
 
 def extraction_from(state: Mapping[str, Any]) -> Extraction:
-    format = {format.name: format for format in FORMATS}[state["format"]]
-    # NFStream's two ways of counting bytes go by one name.
+    # Variants of a format share its name. All but NFStream's two ways of counting bytes differ in their columns.
+    variants = [format for format in FORMATS if format.name == state["format"]]
+    format = max(variants, key=lambda format: sum(bool(format.own(name)) for name in state["columns"]))
     return extract(NFSTREAM_IP if state.get("ip_bytes") else format, state["columns"], {}, keys=True)
 
 
