@@ -81,12 +81,12 @@ def test_a_hybrid_with_one_weight_is_the_weighted_mean_of_the_scores(hybrid, mem
 
 
 def test_a_round_records_accuracy_over_all_classes():
-    simulation, longer = simulated(rounds=2, schedule="constant", even_odds=False)
-    _, shorter = simulated(rounds=1, schedule="constant", even_odds=False)
+    simulation, longer = simulated(rounds=2, epochs=1, schedule="constant", even_odds=False)
+    _, shorter = simulated(rounds=1, epochs=1, schedule="constant", even_odds=False)
     holdings = list(simulation.holdings.values())
     flows = holdings[0].flows
     rows = np.concatenate([holding.validation for holding in holdings])
-    chosen = shorter.shared.score(flows.values[rows]).classes
+    chosen = shorter.shared.score(flows.values[rows]).probabilities.argmax(axis=1)
     expected = (chosen == flows.labels_as(shorter.shared.classes)[rows]).mean()
     assert longer.state.history[1].validation_class_accuracy == pytest.approx(expected)
 
