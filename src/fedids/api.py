@@ -28,7 +28,7 @@ from fedids.wording import listed
 if TYPE_CHECKING:
     from fedids.federation.coordinator.state import Progress
     from fedids.models.catalogue import Factory
-    from fedids.research.studies.figures import StudyResult
+    from fedids.research.studies.result import StudyResult
 
 log = logging.getLogger("fedids")
 

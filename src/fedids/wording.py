@@ -8,7 +8,7 @@ KINDS = {
     "local": "local-only",
     "matched": "pooled at a site's steps",
     "ensemble": "ensemble of local",
-    "trees": "pooled trees",
+    "trees": "scikit-learn boosting",
 }
 # Control characters could drive a terminal, and direction marks turn the text around them round.
 CONTROL = r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]"
@@ -22,6 +22,11 @@ _UNSAFE = re.compile(rf"{CONTROL}|[\ud800-\udfff]")
 def listed(names: Iterable[str], most: int = 8) -> str:
     every = list(names)
     return ", ".join(every[:most]) + (f" and {len(every) - most:,} more" if len(every) > most else "")
+
+
+def counted(number: int, noun: str) -> str:
+    """As `1 site` or `3 sites`."""
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def grouped(notes: Mapping[str, Sequence[str]], most: int = 20) -> list[str]:

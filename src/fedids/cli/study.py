@@ -20,7 +20,7 @@ def study(
     """Compare recipes over data sets, seeds and folds. Repeat the command to go on with a stopped study."""
     from fedids import api
     from fedids.recipes.load import parse_settings
-    from fedids.research.studies.report import study_document
+    from fedids.research.studies.reporting.report import study_document
 
     result = api.study(file, out, full=full, settings=parse_settings(settings or ()))
     document = study_document(result)

@@ -18,59 +18,7 @@ from fedids.research.studies import transfer
 from fedids.research.studies.cells import Cell
 from fedids.research.studies.data import Library, sites_of
 from fedids.research.studies.load import load_study
-
-CENTRES = {"benign": (0, 0), "DDoS": (5, 0), "PortScan": (0, 5), "Backdoor": (5, 5)}
-HEAD = """
-[data]
-north = "north.csv"
-south = "south.csv"
-[settings]
-rounds = 4
-sites = 2
-classes = "family"
-"""
-# Lines that follow HEAD, to make every variant a small network.
-NETWORK = """
-recipe = "network"
-steps = 120
-hidden = [8]
-edges = 4
-hybrid_steps = 0
-"""
-
-
-def write_flows(path, sizes, seed, shift=0):
-    labels = np.repeat(list(CENTRES), sizes)
-    values = np.random.default_rng(seed).normal([CENTRES[label] for label in labels]) + 20 + shift
-    pl.DataFrame({"x": values[:, 0], "y": values[:, 1], "label": labels}).write_csv(path)
-    return labels
-
-
-@pytest.fixture
-def folder(tmp_path, monkeypatch):
-    """South has an attack that north lacks, and all its values are shifted."""
-    monkeypatch.delenv("FEDIDS_DATA", raising=False)
-    write_flows(tmp_path / "north.csv", (600, 200, 200, 0), 0)
-    write_flows(tmp_path / "south.csv", (600, 200, 200, 50), 1, shift=6)
-    return tmp_path
-
-
-def written(folder, variants, top=""):
-    (folder / "s.toml").write_text(top + HEAD + variants)
-    return folder / "s.toml"
-
-
-def run(folder, variants, top="", **options):
-    return api.study(written(folder, variants, top), folder / "out", **options)
-
-
-def cell(folder, file):
-    return json.loads((folder / "out" / file).read_text())
-
-
-def rows(folder, file, part):
-    split = pl.read_parquet(folder / "out" / cell(folder, file)["metrics"]["split"])
-    return split.filter(part=part)["row"].to_list()
+from tests.research.studies.small import NETWORK, cell, rows, run, write_flows, written
 
 
 @pytest.mark.parametrize("lines", ["", NETWORK], ids=["default", "network"])
@@ -85,8 +33,9 @@ def test_a_cell_is_the_run_that_train_gives(folder, lines):
     for kind in ("global", "local", "pooled"):
         assert models[kind]["macro_f1"]["values"] == [trained.metrics["models"][kind]["macro_f1"]]
     assert min(models[kind]["macro_f1"]["mean"] for kind in ("ensemble", "trees")) > 0.9
-    assert [test["kind"] for test in result["groups"][0]["tests"]] == ["pooled", "local", "ensemble", "trees"]
-    assert "| a | pooled trees |" in (folder / "out" / "summary.md").read_text()
+    tests = result["groups"][0]["rankings"][0]["tests"]
+    assert [test["kind"] for test in tests][-4:] == ["pooled", "local", "ensemble", "trees"]
+    assert "| a | scikit-learn boosting |" in (folder / "out" / "summary.md").read_text()
 
 
 @pytest.mark.parametrize(("line", "kinds"), [("", ["global", "hybrid"]), ("hybrid_trees = 0", ["global"])])
@@ -232,6 +181,8 @@ def test_grids_draws_and_the_full_form(folder):
         ("[variants.a]\nsplit = 'by luck'", "dirichlet"),
         ("[variants.a]\nsearch = { test_fraction = [0.1, 0.2] }", "Put it in a grid"),
         ("[variants.a]\nsearch = { rounds = [1, 2] }\nvalidation_fraction = 0", "validation rows"),
+        ("[variants.a]\nsearch = { recipe = ['default', 'autoencoder'] }", "tell different classes apart"),
+        ("[variants.a]\nsearch = { class_names = [['DDoS'], []] }", "tell different classes apart"),
         ("[variants.a]\nhidden = [8]", "setting of networks"),
         ("hidden = [8]\n[variants.a]", "does nothing in any variant"),
         ("[variants.a]\nrecipe = 'behaviour'", "plants attacks"),

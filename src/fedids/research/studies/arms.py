@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,11 @@ class Arm:
     targets: Names
     # One recipe, or those that a search chooses from, by their labels.
     recipes: dict[str, Recipe]
+    # The named recipe or file that they start from, and the settings that the search chooses.
+    recipe_name: str = "default"
+    searched: Names = ()
+    # The class that no site trains on, and that is tested beside the benign rows.
+    attack: str = ""
 
     @property
     def source_names(self) -> str:
@@ -56,11 +61,13 @@ def arms_of(study: Study, name: str, forced: Settings, folder: Path) -> Iterator
         if not names or set(names) - study.data.keys():
             raise InputError(f"data must list names from [data], which has {', '.join(study.data)}.")
         recipes = {described(draw): _recipe(settings | draw, shared, folder) for draw in _points(search, variant.draws)}
-        if search and any(recipe.private or not recipe.data.validation_fraction for recipe in recipes.values()):
-            raise InputError("A search chooses on validation rows, so it needs validation_fraction and no epsilon.")
+        if search:
+            _check_comparable(list(recipes.values()), study.metric)
+        base = str(settings.get("recipe", "default"))
         label = ", ".join(filter(None, (name, described(point))))
         for sources, targets in _sources_and_targets(protocol.regime, names):
-            yield Arm(label, _settled(protocol, study.data[sources[0]]), sources, targets, recipes)
+            settled = _settled(protocol, study.data[sources[0]])
+            yield Arm(label, settled, sources, targets, recipes, base, tuple(search))
 
 
 def described(settings: Mapping[str, Any], prefix: str = "") -> str:
@@ -81,6 +88,20 @@ def _check_search(variant: Variant) -> None:
         raise InputError(f"A search cannot choose {min(fixed)}, which is not a part of the model. Put it in a grid.")
     if variant.draws and not variant.search:
         raise InputError("draws has nothing to draw from. Add a search.")
+
+
+def _check_comparable(recipes: Sequence[Recipe], metric: str) -> None:
+    """A search must score all its recipes on the same rows and classes."""
+    if any(recipe.private or not recipe.data.validation_fraction for recipe in recipes):
+        raise InputError("A search chooses on validation rows, so it needs validation_fraction and no epsilon.")
+    if len({recipe.data.validation_fraction for recipe in recipes}) > 1:
+        raise InputError("The search's recipes differ in their validation rows. Set validation_fraction for all.")
+    classes = {(recipe.needs_labels, frozenset(recipe.data.class_names)) for recipe in recipes}
+    if len(classes) > 1 and not metric.startswith("binary"):
+        raise InputError(
+            f"The search's recipes tell different classes apart, so their {metric} cannot be compared. Put them in a "
+            "grid, or choose a binary metric."
+        )
 
 
 def _points(choices: Choices, draws: int = 0) -> Iterator[Settings]:

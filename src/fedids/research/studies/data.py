@@ -80,7 +80,8 @@ def sites_of(flows: Flows, protocol: Protocol, recipe: Recipe, seed: int, fold: 
     folded = protocol.folds > 1
     sites = make_sites(
         {"whole": flows},
-        recipe,
+        # A private site would draw its own test rows, and ignore time. All variants must have the same ones.
+        recipe.changed(epsilon=0),
         seed,
         sites=protocol.sites if deal else None,
         split=protocol.split if deal else None,

@@ -1,18 +1,30 @@
-"""The shape of a study's files: each cell's metrics, and study.json."""
+"""The shape of a cell's metrics, and of the estimates that a study makes of them."""
 
-from typing import Any, TypedDict
+from typing import Literal, TypedDict
 
-from fedids.detection.figures import Audit, ClassFigures, Confusion, Curve, RunMetrics, Share
+from fedids.detection.figures import RunMetrics, Share
 
-# Figures over a study's runs, nested by name as one run's are. Each innermost entry is an `Estimate`.
-Estimates = dict[str, Any]
-
-
-class Estimate(TypedDict):
-    mean: float
-    # Half the width of its 95% interval, which one run cannot give.
-    margin: float | None
-    values: list[float]
+# The keys of `Scores`.
+Score = Literal[
+    "accuracy",
+    "macro_precision",
+    "macro_recall",
+    "macro_f1",
+    "macro_auc",
+    "worst_site",
+    "family_macro_f1",
+    "unseen_detected",
+    "binary_accuracy",
+    "binary_precision",
+    "binary_recall",
+    "binary_f1",
+    "binary_macro_f1",
+    "binary_auc",
+    "binary_fpr",
+    "binary_fnr",
+    "alerts_recall",
+    "alerts_fpr",
+]
 
 
 class FamilyScores(TypedDict):
@@ -48,91 +60,89 @@ class CellMetrics(RunMetrics, total=False):
     split: str
 
 
+class Estimate(TypedDict):
+    mean: float
+    # Half the width of its 95% interval, which one run cannot give.
+    margin: float | None
+    values: list[float]
+
+
 class Comparison(TypedDict):
+    """Of two models' scores on the same splits. What needs a spread is None if the pairs all differ alike."""
+
+    pairs: int
+    # The mean difference, and half the width of its 95% interval.
     difference: float
-    # The p-values of Welch's t-test and of Mann-Whitney U, and Cohen's d.
+    margin: float | None
+    # The p-values of the paired t-test and of Wilcoxon's signed ranks, and Cohen's d of the differences.
     t_p: float | None
-    u_p: float | None
+    w_p: float | None
     d: float | None
 
 
-class Contrast(Comparison):
-    """A group's first detector against this arm's model of this kind."""
+class Scores(TypedDict, total=False):
+    """A model's shares over the runs. One that no run could give is left out, here and in the records below."""
 
-    label: str
-    kind: str
-
-
-class FirstRun(TypedDict):
-    """What cannot be averaged is shown for an arm's first run."""
-
-    confusion: Confusion
-    curve: Curve | None
-    class_mix: dict[str, dict[str, int]]
-    notes: list[str]
-
-
-class ArmResult(TypedDict):
-    label: str
-    cells: list[str]
-    # By kind of model.
-    models: dict[str, Estimates]
-    classes: dict[str, ClassFigures]
-    # By site and then by kind of model, where each data set is a site.
-    sites: dict[str, dict[str, Estimates]]
-    costs: Estimates
-    other: Estimates
-    # The mean validation accuracy in each round.
-    learning: list[Share]
-    first: FirstRun
+    accuracy: Estimate
+    macro_precision: Estimate
+    macro_recall: Estimate
+    macro_f1: Estimate
+    macro_auc: Estimate
+    worst_site: Estimate
+    family_macro_f1: Estimate
+    unseen_detected: Estimate
+    binary_accuracy: Estimate
+    binary_precision: Estimate
+    binary_recall: Estimate
+    binary_f1: Estimate
+    binary_macro_f1: Estimate
+    binary_auc: Estimate
+    binary_fpr: Estimate
+    binary_fnr: Estimate
+    alerts_recall: Estimate
+    alerts_fpr: Estimate
 
 
-class Group(TypedDict):
-    """Arms whose scores can be compared."""
-
-    name: str
-    arms: list[ArmResult]
-    tests: list[Contrast]
+class ModelEstimates(Scores, total=False):
+    without_twins: Scores
+    on_federation: Scores
 
 
-class SourceResult(TypedDict):
-    home: Estimates
-    # By target, and then by way.
-    away: dict[str, dict[str, Estimates]]
-    cells: list[str]
-    features: list[str]
+class FamilyEstimates(Scores, total=False):
+    families: Estimate
+    unseen_rows: Estimate
 
 
-class Transfer(TypedDict):
-    label: str
-    regime: str
-    sources: dict[str, SourceResult]
-    # Over the pairs of source and target: `home`, and `away` by way.
-    mean: Estimates
+class TargetCosts(TypedDict, total=False):
+    """What it took to reach the study's target, in the runs that did."""
+
+    rounds: Estimate
+    megabytes: Estimate
+    seconds: Estimate
+    clock: Estimate
 
 
-class Search(TypedDict):
-    label: str
-    data: list[str]
-    # By the label of each recipe that was tried.
-    validation: Estimates
-    # The label that each run chose.
-    chosen: list[str]
+class Costs(TypedDict, total=False):
+    rounds: Estimate
+    clock: Estimate
+    sites: Estimate
+    megabytes_up: Estimate
+    megabytes_a_round: Estimate
+    seconds_a_round: Estimate
+    variance: Estimate
+    one_flow_ms: Estimate
+    batched_us: Estimate
+    # A round's seconds, by the link's rate.
+    own_link: dict[str, Estimate]
+    shared_link: dict[str, Estimate]
+    to_target: TargetCosts
+    # The validation accuracy that takes no training.
+    untrained_accuracy: Estimate
 
 
-class StudyResult(TypedDict):
-    format: int
-    title: str
-    about: str
-    seeds: list[int]
-    metric: str
-    detector: str
-    target: float
-    # What --full would change, and what --set did.
-    full_form: str
-    forced: str
-    failures: list[str]
-    groups: list[Group]
-    transfers: list[Transfer]
-    searches: list[Search]
-    data: dict[str, Audit]
+class OtherEstimates(TypedDict, total=False):
+    twin_share: Estimate
+    home: FamilyEstimates
+    # By the keys that a run's metrics have under the same names.
+    poison: dict[str, Estimate]
+    privacy: dict[str, Estimate]

@@ -10,16 +10,20 @@ from fedids.errors import InputError
 from fedids.files import locked, write_atomically
 from fedids.flows.audit import audit
 from fedids.packing import FORMAT
-from fedids.research.studies import summary
 from fedids.research.studies.arms import Arm, described
 from fedids.research.studies.cells import Cell
 from fedids.research.studies.data import Library
-from fedids.research.studies.figures import Search, StudyResult
 from fedids.research.studies.load import load_study
-from fedids.research.studies.report import write_study_report
+from fedids.research.studies.reporting.report import write_study_report
+from fedids.research.studies.result import Search, StudyResult
 from fedids.research.studies.runner import Runner
 from fedids.research.studies.schema import Study
 from fedids.research.studies.significance import estimates
+from fedids.research.studies.summary.finished import Finished, flat
+from fedids.research.studies.summary.groups import groups
+from fedids.research.studies.summary.transfers import transfers
+from fedids.research.studies.summary.unseen import unseen_groups
+from fedids.research.studies.summary.variants import variants
 
 # For each seed and fold of an arm: a cell for each of its recipes, by the recipe's label.
 Repeats = list[dict[str, Cell]]
@@ -42,6 +46,7 @@ def run_study(file: Path, out: Path, full: bool = False, settings: Mapping[str, 
         finished, searches = _run_arms(study, planned, runner)
         if not finished:
             raise InputError(f"{file}: no cell could be run. {next(iter(runner.failures.values()))}")
+        carried, transfer_contests = transfers(finished)
         result: StudyResult = {
             "format": FORMAT,
             "title": study.title,
@@ -50,11 +55,15 @@ def run_study(file: Path, out: Path, full: bool = False, settings: Mapping[str, 
             "metric": study.metric,
             "detector": study.detector,
             "target": study.target,
+            "target_on": study.target_on,
             "full_form": _full_form(study),
             "forced": described(settings or {}),
             "failures": list(runner.failures.values()),
-            "groups": summary.groups(study, finished),
-            "transfers": summary.transfers(finished),
+            "variants": variants(arms),
+            "groups": groups(study, finished),
+            "transfers": carried,
+            "transfer_contests": transfer_contests,
+            "unseen": unseen_groups(finished, study.detector),
             "searches": searches,
             "data": {name: audit(flows, thorough=False) for name, flows in library.as_read().items()},
         }
@@ -91,9 +100,7 @@ def _cells(repeats: Repeats) -> list[Cell]:
     return [cell for cells in repeats for cell in cells.values()]
 
 
-def _run_arms(
-    study: Study, planned: list[tuple[Arm, Repeats]], runner: Runner
-) -> tuple[list[summary.Finished], list[Search]]:
+def _run_arms(study: Study, planned: list[tuple[Arm, Repeats]], runner: Runner) -> tuple[list[Finished], list[Search]]:
     runner.run("Trial", (cell for _, repeats in planned for cell in _cells(repeats) if cell.trial))
     searches = []
     chosen = []
@@ -110,8 +117,8 @@ def _run_arms(
     for arm, cells in chosen:
         done = [cell for cell in cells if cell.file not in runner.failures]
         if done:
-            runs = [cell.load(runner.out) for cell in done]
-            finished.append(summary.Finished(arm, runs, [cell.file for cell in done]))
+            runs = {(cell.seed, cell.fold): cell.load(runner.out) for cell in done}
+            finished.append(Finished(arm, runs, [cell.file for cell in done]))
     return finished, searches
 
 
@@ -122,7 +129,7 @@ def _choose(study: Study, arm: Arm, repeats: Repeats, runner: Runner) -> tuple[S
     winners = []
     for trials in repeats:
         scores = {
-            label: summary.flat(cell.load(runner.out)["models"][study.detector]).get(study.metric) or 0
+            label: flat(cell.load(runner.out)["models"][study.detector]).get(study.metric) or 0
             for label, cell in trials.items()
             if cell.file not in runner.failures
         }

@@ -92,6 +92,7 @@ class Study(_Table):
     metric: Literal["macro_f1", "accuracy", "binary_macro_f1", "binary_accuracy", "binary_f1"] = "macro_f1"
     detector: Literal["global", "hybrid"] = "global"
     target: float = Field(0.95, gt=0, le=1)
+    target_on: Literal["binary", "classes"] = "binary"
     links: list[Annotated[float, Field(gt=0)]] = []
     data: Annotated[dict[str, Source], Field(min_length=1)]
     settings: Settings = {}

@@ -1,4 +1,4 @@
-"""Means, intervals and tests over repeated runs."""
+"""Means, intervals and paired tests over repeated runs."""
 
 import math
 from collections.abc import Sequence
@@ -8,6 +8,10 @@ import numpy as np
 from scipy import stats
 
 from fedids.research.studies.figures import Comparison, Estimate
+
+SIGNIFICANT = 0.05
+# Scores are shares, so anything finer than this is rounding.
+_DIGITS = 12
 
 
 def estimate(values: Sequence[float]) -> Estimate:
@@ -27,19 +31,44 @@ def estimates(runs: Sequence[Any]) -> Any:
     return {name: found for name, found in inner.items() if found}
 
 
-def compare(one: Sequence[float], other: Sequence[float]) -> Comparison:
-    """Welch's t-test, Mann-Whitney U and Cohen's d. Both tests are two-sided; a positive figure favours `one`."""
-    difference = float(np.mean(one) - np.mean(other))
-    result: Comparison = {"difference": difference, "t_p": None, "u_p": None, "d": None}
-    if len(one) < 2 or len(other) < 2:
+def means(runs: Sequence[Any]) -> Any:
+    """Nested figures of several runs as the same nest of means. One that no run has a value for is None."""
+    known = [run for run in runs if run is not None]
+    if not known:
+        return None
+    if not isinstance(known[0], dict):
+        return float(np.mean(known))
+    names = dict.fromkeys(name for table in known for name in table)
+    return {name: means([table.get(name) for table in known]) for name in names}
+
+
+def compare(one: Sequence[float], other: Sequence[float], folds: int = 1) -> Comparison:
+    """Two-sided tests of scores that were taken in pairs, on the same split. A positive figure favours `one`."""
+    differences = np.subtract(one, other).round(_DIGITS)
+    pairs = len(differences)
+    mean = float(differences.mean())
+    result: Comparison = {"pairs": pairs, "difference": mean, "margin": None, "t_p": None, "w_p": None, "d": None}
+    # Without any spread, there is no telling how much of the difference is chance.
+    if len(set(differences)) == 1:
         return result
-    all_equal = len({*one, *other}) == 1
-    result["u_p"] = 1 if all_equal else float(stats.mannwhitneyu(one, other).pvalue)
-    # Without any spread, neither t nor d is defined.
-    if len(set(one)) == 1 and len(set(other)) == 1:
-        return result
-    summaries = [(np.mean(values), np.std(values, ddof=1), len(values)) for values in (one, other)]
-    result["t_p"] = float(stats.ttest_ind_from_stats(*summaries[0], *summaries[1], equal_var=False).pvalue)
-    squares = sum((size - 1) * deviation**2 for _, deviation, size in summaries)
-    result["d"] = difference / math.sqrt(squares / (len(one) + len(other) - 2))
+    deviation = float(differences.std(ddof=1))
+    # Folds share most of their training rows, so they agree more than independent runs would. The second term is
+    # Nadeau and Bengio's allowance for that.
+    overlap = 1 / (folds - 1) if folds > 1 else 0
+    error = deviation * math.sqrt(1 / pairs + overlap)
+    result["margin"] = float(stats.t.ppf(0.975, pairs - 1)) * error
+    result["t_p"] = float(2 * stats.t.sf(abs(mean) / error, pairs - 1))
+    result["d"] = mean / deviation
+    # The signed ranks have no such allowance.
+    if folds == 1:
+        result["w_p"] = float(stats.wilcoxon(differences[differences != 0]).pvalue)
     return result
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Each p-value corrected for the number of tests, so that the chance of any false finding is at most its level."""
+    order = np.argsort(p_values)
+    scaled = np.array(p_values)[order] * np.arange(len(order), 0, -1)
+    corrected = np.empty(len(order))
+    corrected[order] = np.maximum.accumulate(scaled).clip(max=1)
+    return corrected.tolist()

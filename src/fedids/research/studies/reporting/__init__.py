@@ -1,0 +1,1 @@
+"""A study's report, made from what study.json holds."""

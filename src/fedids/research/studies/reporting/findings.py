@@ -1,0 +1,159 @@
+"""The sentences at the top of a study's report. Each names the metric that it speaks of."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from fedids.research.studies.reporting.columns import in_a_sentence, measure, model_name, share
+from fedids.research.studies.result import Contest, Contrast, Place, Ranking, StudyResult, Transfer, UnseenGroup
+from fedids.research.studies.significance import SIGNIFICANT
+from fedids.research.studies.transfer import AS_IT_IS
+from fedids.wording import listed
+
+
+def verdict(result: StudyResult) -> str:
+    """It speaks of the hardest test that the study has, and never adds up wins by different metrics."""
+    tests: list[tuple[str, list]] = [
+        ("On data sets that it never trained on, ", result["transfer_contests"]),
+        ("On attacks that it never trained on, ", result["unseen"]),
+        ("", result["groups"]),
+    ]
+    for opening, contests in tests:
+        if rankings := {contest["name"]: _main_ranking(contest) for contest in contests if contest["rankings"]}:
+            return opening + _summing_up(rankings)
+    return f"The test flows give no {in_a_sentence(result['metric'])}, so nothing is ranked."
+
+
+def findings(result: StudyResult) -> Iterator[str]:
+    for contest in result["transfer_contests"]:
+        yield from _of_contest(contest, " away")
+    yield from map(_of_transfer, (transfer for transfer in result["transfers"] if transfer["mean"]["away"]))
+    for unseen in result["unseen"]:
+        yield from _of_contest(unseen)
+        yield from _of_hardest_attack(unseen)
+    for group in result["groups"]:
+        yield from _of_contest(group)
+
+
+def unlike_classes(contest: Contest) -> Iterator[str]:
+    """A caution, if some of its variants could be ranked together only as attack against benign."""
+    rankings = contest["rankings"]
+    if len(rankings) > 1:
+        finest = {place["label"] for place in rankings[0]["places"]}
+        others = [f"“{place['label']}”" for place in rankings[-1]["places"] if place["label"] not in finest]
+        yield (
+            f"{contest['name']}: the {measure(rankings[0])} is not comparable with that of {listed(others)}, which "
+            f"is over other classes. All are ranked together only by {measure(rankings[-1])}."
+        )
+
+
+def _main_ranking(contest: Contest) -> Ranking:
+    """The finest one in which there is a rival."""
+    return max(contest["rankings"], key=lambda ranking: len(ranking["places"]) > 1)
+
+
+def _summing_up(rankings: dict[str, Ranking]) -> str:
+    name = max(rankings, key=lambda name: len(rankings[name]["places"]) > 1)
+    metric = rankings[name]["metric"]
+    alike = [ranking for ranking in rankings.values() if ranking["metric"] == metric and len(ranking["places"]) > 1]
+    won = [ranking for ranking in alike if not _is_tie(ranking)]
+    wins = Counter(ranking["places"][0]["label"] for ranking in won)
+    label = max(wins, key=lambda label: wins[label], default=None)
+    entered = sum(any(place["label"] == label for place in ranking["places"]) for ranking in alike)
+    if label is None or entered < 2:
+        where = f" ({name})" if len(rankings) > 1 else ""
+        return f"{_standing(rankings[name], where)}."
+
+    clear = sum(_is_clear(ranking, *ranking["places"][:2]) for ranking in won if ranking["places"][0]["label"] == label)
+    leaders = " and ".join(f"“{each}”" for each in wins if wins[each] == wins[label])
+    if leaders != f"“{label}”":
+        return f"{leaders} each lead in {in_a_sentence(metric)} in {wins[label]} of {len(alike)} comparisons."
+    return (
+        f"“{label}” leads in {in_a_sentence(metric)} in {wins[label]} of its {entered} comparisons, "
+        f"significantly in {clear or 'none'}."
+    )
+
+
+def _standing(ranking: Ranking, where: str = "") -> str:
+    first, *others = ranking["places"]
+    score = share(first["score"])
+    what = f"{measure(ranking)}{where}"
+    if not others:
+        return f"“{first['label']}” reaches {score} in {what}"
+    second = others[0]
+    if _is_tie(ranking):
+        return f"“{first['label']}” and “{second['label']}” tie in {what}, with {score}"
+    return (
+        f"“{first['label']}” leads in {what}, with {score} against {share(second['score'])} for "
+        f"“{second['label']}”; the gap is {_judgement(ranking, first, second)}"
+    )
+
+
+def _of_contest(contest: Contest, where: str = "") -> Iterator[str]:
+    for ranking in contest["rankings"]:
+        text = f"{contest['name']}: {_standing(ranking, where)}."
+        if ranking["baselines"]:
+            best = ranking["baselines"][0]
+            text += f" The best baseline ({model_name(best['kind'])}, for “{best['label']}”) reaches "
+            text += f"{share(best['score'])}."
+        yield text
+
+
+def _of_transfer(transfer: Transfer) -> str:
+    home = share(transfer["mean"]["home"].get("binary_macro_f1"))
+    ways = {way: share(scores.get("binary_macro_f1")) for way, scores in transfer["mean"]["away"].items()}
+    away = ways.pop(AS_IT_IS)
+    text = f"“{transfer['label']}” has a binary macro-F1 of {home} at home and {away} away"
+    if ways:
+        remedies = "; ".join(f"{way}: {score}" for way, score in ways.items())
+        text += f" ({remedies})"
+    return f"{text}."
+
+
+def _of_hardest_attack(group: UnseenGroup) -> Iterator[str]:
+    for ranking in group["rankings"]:
+        leader = ranking["places"][0]
+        (arm,) = (arm for arm in group["arms"] if arm["label"] == leader["label"])
+        scores = arm["mean"][leader["kind"]]
+        caught = {
+            attack: recall["mean"]
+            for attack, result in arm["attacks"].items()
+            if (recall := result["models"][leader["kind"]].get("alerts_recall"))
+        }
+        hardest = min(caught, key=lambda attack: caught[attack])
+        yield (
+            f"“{arm['label']}” alerts on {share(scores.get('alerts_recall'))}% of the flows of an attack that was left "
+            f"out, and on {share(scores.get('alerts_fpr'), 2)}% of benign flows. It does worst on {hardest}, with "
+            f"{caught[hardest]:.1%}."
+        )
+
+
+def _is_tie(ranking: Ranking) -> bool:
+    first, second, *_ = ranking["places"]
+    return first["score"]["mean"] == second["score"]["mean"]
+
+
+def _test_of(ranking: Ranking, one: Place, other: Place) -> Contrast | None:
+    labels = {one["label"], other["label"]}
+    between = (test for test in ranking["tests"] if {test["of"], test["label"]} == labels)
+    return next((test for test in between if test["kind"] == one["kind"]), None)
+
+
+def _is_clear(ranking: Ranking, ahead: Place, behind: Place) -> bool:
+    test = _test_of(ranking, ahead, behind)
+    if test is None or test["p"] is None:
+        return False
+    # Where cells failed, the runs that both have may tell another story than the means.
+    agrees = (test["difference"] > 0) == (test["of"] == ahead["label"])
+    return agrees and test["p"] < SIGNIFICANT
+
+
+def _judgement(ranking: Ranking, ahead: Place, behind: Place) -> str:
+    test = _test_of(ranking, ahead, behind)
+    if test is None or test["pairs"] < 2:
+        return "untested, which takes several seeds or folds"
+    if test["p"] is None:
+        return "untested, since it is the same in every run"
+    made = sum(each["p"] is not None for each in ranking["tests"])
+    corrected = f", corrected for {made} tests" if made > 1 else ""
+    word = "significant" if _is_clear(ranking, ahead, behind) else "not significant"
+    return f"{word} (p = {test['p']:.2g} over {test['pairs']} pairs of runs{corrected})"

@@ -1,0 +1,76 @@
+"""What each variant is: its settings, and what a reader must know to compare its figures."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from fedids.recipes.load import acting
+from fedids.recipes.schema import Recipe, defaults_for
+from fedids.research.attacks.poisoning import Poison
+from fedids.research.studies.arms import Arm
+from fedids.research.studies.result import Doubt, VariantResult
+
+_CURVES: dict[Doubt, str] = {
+    "noised": "The learning curve is noised, as is all that a private site sends. Test scores are exact.",
+    "hostile labels": "The learning curve rests partly on hostile sites' false labels. Test scores use the true ones.",
+}
+
+
+def variants(arms: Sequence[Arm]) -> list[VariantResult]:
+    """One for each label, or several if its data sets have settings of their own."""
+    found: dict[str, VariantResult] = {}
+    for arm in arms:
+        settings, searched = _settings(arm)
+        new: VariantResult = {
+            "label": arm.label,
+            "data": [],
+            "settings": settings,
+            "searched": searched,
+            "remarks": list(_remarks(arm)),
+        }
+        variant = found.setdefault(json.dumps(new), new)
+        variant["data"] = list(dict.fromkeys((*variant["data"], *arm.sources)))
+    return list(found.values())
+
+
+def doubts(arm: Arm) -> list[Doubt]:
+    found: list[Doubt] = []
+    if any(recipe.private for recipe in arm.recipes.values()):
+        found.append("noised")
+    if arm.protocol.poison and Poison.parse(arm.protocol.poison).kind in ("label-flip", "backdoor"):
+        found.append("hostile labels")
+    return found
+
+
+def _settings(arm: Arm) -> tuple[dict[str, Any], list[str]]:
+    """Those that all its recipes share, and the keys of those that a search chooses."""
+    first, *others = map(_telling, arm.recipes.values())
+    settings = {key: value for key, value in first.items() if all(other.get(key) == value for other in others)}
+    settings |= arm.protocol.model_dump(mode="json", exclude_defaults=True)
+    if arm.protocol.deals and not getattr(arm.protocol, "split_file", None):
+        settings |= arm.protocol.model_dump(include={"sites", "split"})
+    if "recipe" not in arm.searched:
+        settings = {"recipe": arm.recipe_name} | settings
+    return settings, list(arm.searched)
+
+
+def _telling(recipe: Recipe) -> dict[str, Any]:
+    defaults = defaults_for(recipe.model)
+    changed = [key for key, value in acting(recipe.flat()).items() if value != defaults.get(key)]
+    values = recipe.model_dump(mode="json")
+    return {key: values[key] for key in ("model", "rounds", *changed)}
+
+
+def _remarks(arm: Arm) -> Iterator[str]:
+    recipes = arm.recipes.values()
+    baselines = arm.protocol.baselines
+    if not all(recipe.needs_labels for recipe in recipes):
+        yield "The model is an autoencoder. It learns from normal flows alone, and cannot name an attack's class."
+        if "trees" in baselines:
+            yield "Unlike the model, the scikit-learn baseline learns from the attacks' labels."
+    for doubt in doubts(arm):
+        yield _CURVES[doubt]
+    if baselines and any(recipe.private or recipe.flat().get("update_noise") for recipe in recipes):
+        yield "The baselines were trained without privacy, so the gap to them includes the cost of the noise."
+    if baselines and arm.protocol.poison:
+        yield "The baselines were trained on clean rows, with no hostile site."
