@@ -220,3 +220,17 @@ def test_a_real_scan_in_a_real_benign_log_ranks_first(recipe, real_data, tmp_pat
     output = command("detect", tmp_path / "run", scan.merge(real_data, tmp_path)["whole"], "--format", "csv")
     sources = pl.read_csv(io.StringIO(output), infer_schema=False)["src"].to_list()
     assert sources[0] == scan.SCANNER and sources.count(scan.SCANNER) <= 10
+
+
+def test_local_times_are_read_in_the_given_zone(tmp_path):
+    header, lines = header_and_lines()
+    names = next(line for line in header.splitlines() if line.startswith("#fields")).split("\t")[1:]
+    flows = pl.read_csv(
+        io.StringIO("".join(lines)), separator="\t", has_header=False, new_columns=names, infer_schema=False
+    )
+    moments = pl.from_epoch((pl.col("ts").cast(pl.Float64) * 1e6).round().cast(pl.Int64), "us")
+    local = moments.dt.replace_time_zone("UTC").dt.convert_time_zone("Asia/Tokyo")
+    flows.with_columns(ts=local.dt.strftime("%Y-%m-%d %H:%M:%S%.6f")).write_csv(path := tmp_path / "conn.csv")
+    in_utc = table(today())["id", "first", "flows"]
+    assert table(path, "--timezone", "Asia/Tokyo")["id", "first", "flows"].equals(in_utc)
+    assert not set(table(path)["first"]) & set(in_utc["first"])

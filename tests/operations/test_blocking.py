@@ -1,4 +1,6 @@
 import os
+import shutil
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,6 +9,7 @@ import pytest
 from fedids.errors import InputError
 from fedids.operations import blocking
 from fedids.operations.blocking import NOBODY, BlockList
+from tests.namespace import loopback_only
 from tests.watching import detect, header_and_lines, mark, stored, table, today, with_source
 
 FORMAT_1 = """add table inet fedids
@@ -127,3 +130,21 @@ def test_only_a_real_exchange_gets_a_source_listed(rules, tmp_path, ending, list
     alerts = table(log, "--max-fpr", 0.5, "--response", rules("[[block]]"), "--block-list", tmp_path / "list")
     assert alerts["flows"].max() >= 10
     assert (tmp_path / "list").read_text().split() == listed
+
+
+@pytest.mark.skipif(not shutil.which("nft"), reason="nftables is not installed")
+def test_nftables_loads_the_list_and_keeps_the_operators_own_chain(tmp_path):
+    def nft(*arguments):
+        return subprocess.check_output(["nft", *map(str, arguments)], text=True)
+
+    path = tmp_path / "blocked.nft"
+    with loopback_only():
+        update(path, "one", "192.0.2.1", "2001:db8::1")
+        nft("-f", path)
+        nft("add chain inet fedids own; add rule inet fedids own ip saddr @blocked4 drop")
+        update(path, "one", "192.0.2.2", "2001:db8::1", seconds=400 * 86400)
+        nft("-f", path)
+        table = nft("list table inet fedids")
+        nft("delete table inet fedids")
+    assert "192.0.2.2 timeout 400d" in table and "2001:db8::1 timeout" in table and "@blocked4 drop" in table
+    assert "192.0.2.1" not in table

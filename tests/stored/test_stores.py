@@ -19,6 +19,7 @@ import pytest
 
 from fedids.errors import InputError
 from fedids.operations import schema
+from fedids.operations.alerts.silences import UNKNOWN_SITE
 from fedids.operations.store import open_store, read_verdicts
 from tests.operations.driving import following, run
 from tests.operations.receiving import receiving
@@ -132,3 +133,10 @@ def test_its_outbox_is_delivered_and_its_block_list_taken_over(followed, tmp_pat
         )
     assert len(waiting) > 10 and hook.events == waiting
     assert not listed.read_text()
+
+
+def test_alerts_of_whole_files_claim_no_site(tmp_path, caplog):
+    path = shutil.copy(RELEASE / "alerts.sqlite", tmp_path / "alerts.sqlite")
+    assert {alert.site for alert in stored(path)} == {UNKNOWN_SITE}
+    run(RELEASE / "run", LOG, "--site", "office", "--store", path)
+    assert "another --store" not in caplog.text

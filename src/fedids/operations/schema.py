@@ -6,6 +6,7 @@ import sqlite3
 import zlib
 
 from fedids.operations.alerts import migration, tables
+from fedids.operations.alerts.silences import UNKNOWN_SITE
 from fedids.operations.following.position import Mark, Position
 
 FORMAT = 2
@@ -53,7 +54,7 @@ def _from_format_1(db: sqlite3.Connection) -> None:
         db.execute(statement)
     for stream, name, fields in db.execute("SELECT stream, name, fields FROM old_streams").fetchall():
         # A follower's stream was named by its log and site, and any other at random.
-        sensor, site = json.loads(name) if name.startswith("[") else (socket.gethostname(), None)
+        sensor, site = json.loads(name) if name.startswith("[") else (socket.gethostname(), UNKNOWN_SITE)
         db.execute("INSERT INTO streams VALUES (?, ?, ?, ?, 0)", (stream, sensor, site, fields))
     db.execute('INSERT INTO inherited SELECT id, stream, src, "first", "last" FROM alerts')
     db.execute("INSERT INTO outbox SELECT number, target, body, NULL FROM old_outbox")

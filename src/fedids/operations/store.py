@@ -81,7 +81,7 @@ def open_store(path: Path, create: bool = False) -> Iterator[Store]:
 
 
 def read_verdicts(path: Path) -> list[Verdict]:
-    """The marked alerts of the store at `path`, each with some of the flows that were judged."""
+    """The marked alerts of the store at `path`, each with the flows that were judged."""
     with open_store(Path(path)) as store:
         return verdicts.read(store.db)
 

@@ -10,6 +10,7 @@ import polars as pl
 from fedids.flows.pipeline import Pipeline
 from fedids.flows.values import read_values
 from fedids.operations.alerts.alert import Alert
+from fedids.operations.alerts.silences import UNKNOWN_SITE
 from fedids.operations.following.pipe import standard_input
 from fedids.operations.monitor import Monitor
 from fedids.operations.options import STDIN
@@ -100,6 +101,6 @@ def _sum_up(monitor: Monitor, shown: int | None, found: int) -> None:
     keeper = monitor.keeper
     if keeper.known:
         log.info("The store had %s of those above the threshold already, and counts them once.", f"{keeper.known:,}")
-    if others := keeper.known_sites - {monitor.judge.detector.site}:
+    if others := keeper.known_sites - {monitor.judge.detector.site, UNKNOWN_SITE}:
         names = " and ".join(sorted(site or "the global detector" for site in others))
         log.warning("They keep the alerts that %s gave them. To compare detectors, name another --store.", names)

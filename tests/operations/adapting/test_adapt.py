@@ -105,7 +105,7 @@ def test_false_verdicts_silence_their_flows_at_little_cost(run, today, monkeypat
     flagged = normal.matrix(old.detector.fields)[false]
     assert len(flagged) >= 3
     marked = [Verdict(False, "attack", normal.fields, normal.values[false])]
-    monkeypatch.setattr(refresh, "read_verdicts", lambda path: marked)
+    monkeypatch.setattr(refresh, "marked_in", lambda path: marked)
     new = fedids.adapt(run, unlabelled(today), "office", verdicts=run, force=True).detector("office")
     assert new.alerts(normal)[false].mean() < 0.2
     # A threshold that silenced as many would cost far more, and the gate lets no large loss through.

@@ -20,11 +20,11 @@ from fedids.federation.deployment.member import Result
 from fedids.federation.site.unlabelled.holding import Planting, site_holding
 from fedids.flows.context.enrichers import Context
 from fedids.flows.synthetic.days import write_today
+from fedids.operations.adapting.conversations import with_logged_flows
 from fedids.operations.adapting.gate import Check, weighed
+from fedids.operations.alerts.verdicts import Verdict
 from fedids.operations.cycling import history
-from fedids.operations.cycling.conversations import with_logged_flows
 from fedids.operations.cycling.judging import Judging, install_starter
-from fedids.operations.cycling.marked import Marked
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +92,7 @@ def test_a_false_alert_goes_whether_or_not_the_new_detector_is_taken(live, resul
     old, suspects = result.hybrid, result.holding.suspect_values
     kinds = old.score(suspects).classes
     own = kinds == old.classes.index("beaconing")
-    marked = [Marked(False, "beaconing", old.fields, suspects[own])]
+    marked = [Verdict(False, "beaconing", old.fields, suspects[own])]
     result = result._replace(holding=replace(result.holding, suspect_values=suspects[~own]))
     assert offered(live, result, rise, marked).taken == (not rise)
     now = runs.load_detector(live)
@@ -129,7 +129,7 @@ def test_a_false_verdict_takes_in_its_conversations_other_flows_but_none_that_sc
     longest = Counter(talk for talk, margin in zip(talks, margins, strict=True) if margin > 3).most_common(1)[0][0]
     own = np.flatnonzero([talk == longest for talk in talks])
     quietest, loudest = own[margins[own].argmin()], own[margins[own].argmax()]
-    marked = [Marked(False, "", judge.fields, values[[row]], {longest}) for row in (quietest, loudest)]
+    marked = [Verdict(False, "", judge.fields, values[[row]], {longest}) for row in (quietest, loudest)]
     true = replace(marked[1], attack=True)
     few, every, same = with_logged_flows([*marked, true], flows, judge, ())
     assert {row.tobytes() for row in every.values} == {row.tobytes() for row in values[own]}

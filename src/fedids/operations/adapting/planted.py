@@ -1,5 +1,6 @@
 """Adapting a detector of behaviour: the site trains alone on its own flows, with attacks planted among them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,26 +14,27 @@ from fedids.flows.context.enrichers import Context
 from fedids.flows.table import Flows
 from fedids.learners.rows import MOST_ROWS
 from fedids.operations.adapting.adapt import Candidate, Start, check_size
-from fedids.operations.adapting.correction import Verdicts, corrected
+from fedids.operations.adapting.conversations import with_logged_flows
 from fedids.operations.adapting.gate import compare_planted, on_verdicts
+from fedids.operations.adapting.teaching import lessons_for, taught
+from fedids.operations.alerts.verdicts import Verdict
 
 _HELD_BACK = 0.2
 
 
 def planted_candidate(
-    start: Start, old: Detector, site: str, flows: Flows, verdicts: Verdicts, planting: Planting, seed: int
+    start: Start, old: Detector, site: str, flows: Flows, marked: Sequence[Verdict], planting: Planting, seed: int
 ) -> Candidate:
     """Adapt `start`, and compare the result with `old`."""
     check_size(flows)
     rng, recipe = np.random.default_rng(seed), start.recipe.alone()
-    # Verdicts come first, so that a behaviour which was marked false is learnt as normal and not set aside.
-    taught = corrected(old, verdicts, some_values(flows, planting), rng) if len(verdicts.true) else None
-    planting = replace(planting, screen=old, corrected=taught)
+    marked = with_logged_flows(marked, flows, start.detector, planting.home)
+    planting = screened_by(old, marked, flows, planting, rng)
     holding = planted_holding(flows, recipe, _HELD_BACK, seed, planting)
     new = Simulation({site: holding}, recipe, seed, earlier=Earlier(start.detector, recipe)).run().hybrids[site]
-    new = corrected(new, verdicts, to_keep(holding), rng).replace(notes=holding.notes)
+    new = taught(new, marked, to_keep(holding), rng).replace(notes=holding.notes)
     checks = compare_planted(old, new, holding, holding.test)
-    return Candidate(new, holding, [*checks, *on_verdicts(old, new, new.fields, verdicts)])
+    return Candidate(new, holding, [*checks, *on_verdicts(old, new, new.fields, lessons_for(new, marked))])
 
 
 def to_keep(holding: PlantedHolding) -> np.ndarray:
@@ -40,5 +42,11 @@ def to_keep(holding: PlantedHolding) -> np.ndarray:
     return np.concatenate([holding.flows.take(holding.train), holding.suspect_values])
 
 
-def some_values(flows: Flows, planting: Planting) -> np.ndarray:
-    return Context(FIELDS, planting.home).as_if_sorted(flows.about.head(MOST_ROWS))
+def screened_by(
+    screen: Detector, marked: Sequence[Verdict], flows: Flows, planting: Planting, rng: np.random.Generator
+) -> Planting:
+    """Verdicts come first, so that a behaviour which was marked false is learnt as normal and not set aside."""
+    if not marked:
+        return replace(planting, screen=screen)
+    usual = Context(FIELDS, planting.home).as_if_sorted(flows.about.head(MOST_ROWS))
+    return replace(planting, screen=screen, corrected=taught(screen, marked, usual, rng))

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,11 +20,10 @@ from fedids.files import locked
 from fedids.flows.table import Flows
 from fedids.operations.adapting import gate
 from fedids.operations.adapting.adapt import Candidate, Start, all_normal, candidate
-from fedids.operations.adapting.correction import Verdicts
 from fedids.operations.adapting.planted import planted_candidate
+from fedids.operations.adapting.teaching import as_lessons, marked_in
 from fedids.operations.alerts.verdicts import Verdict
 from fedids.operations.cycling.history import keep_copy
-from fedids.operations.store import read_verdicts
 from fedids.reports.report import write_report
 
 log = logging.getLogger("fedids")
@@ -59,13 +58,14 @@ class Refresh:
             old = site_detector(self.replace, site) if self.replace else first
             flows = self.flows_at(earlier.get("depth", "category"))
             start = Start(first, recipe, class_counts(earlier, first.classes))
-            marked = verdicts_for(first, self.verdicts)
+            marked = _marked(self.verdicts)
             if recipe.data.planted:
                 # From the global detector each time, so that trees do not pile up night after night.
                 start, planting = Start(shared, recipe, start.class_counts), Planting(self.home, normal=self.normal)
                 tried = planted_candidate(start, old, site, flows, marked, planting, self.seed)
             else:
-                tried = candidate(start, old, site, all_normal(flows) if self.normal else flows, marked, self.seed)
+                flows = all_normal(flows) if self.normal else flows
+                tried = candidate(start, old, site, flows, as_lessons(marked, first), self.seed)
             tried = replace(tried, checks=gate.weighed(tried.checks))
             for note in tried.detector.notes:
                 log.warning("%s: %s", site, note)
@@ -97,20 +97,11 @@ def site_detector(run: Path, site: str) -> Detector:
     return runs.load_detector(run, site) if site in runs.read_manifest(run)["sites"] else runs.load_global(run)
 
 
-def verdicts_for(detector: Detector, store: str | Path | None) -> Verdicts:
-    found = read_verdicts(Path(store)) if store else []
-    if found:
-        attacks = sum(verdict.attack for verdict in found)
-        log.info("Learning from the alerts marked in %s: %d true and %d false.", store, attacks, len(found) - attacks)
-    elif store:
+def _marked(store: Path | None) -> list[Verdict]:
+    marked = marked_in(store) if store else []
+    if store and not marked:
         log.warning("No alert in %s is marked, so there are no verdicts. Mark some with `fedids dashboard`.", store)
-    return as_lessons(found, detector)
-
-
-def as_lessons(found: Sequence[Verdict], detector: Detector) -> Verdicts:
-    values = [verdict.matrix(detector.fields) for verdict in found]
-    true = np.repeat(np.array([verdict.attack for verdict in found], bool), list(map(len, values)))
-    return Verdicts(np.concatenate([np.empty((0, len(detector.fields)), np.float32), *values]), true)
+    return marked
 
 
 def class_counts(metrics: RunMetrics, classes: tuple[str, ...]) -> np.ndarray:

@@ -10,6 +10,8 @@ import polars as pl
 from fedids.operations.alerts.alert import Alert
 from fedids.operations.alerts.units import port_name
 
+# Format 1 did not record the site of alerts from whole files. A silence made on one holds at every site.
+UNKNOWN_SITE = "(unknown)"
 _CONVERSATION = {"src": pl.String, "dst": pl.String, "dst_port": pl.Int64, "proto": pl.String}
 
 
@@ -69,7 +71,7 @@ def every(db: sqlite3.Connection) -> list[Silence]:
 
 
 def unsilenced(db: sqlite3.Connection, flows: pl.DataFrame, site: str | None = None) -> pl.DataFrame:
-    subjects = [each.subject for each in every(db) if each.subject.site == site]
+    subjects = [each.subject for each in every(db) if each.subject.site in (site, UNKNOWN_SITE)]
     conversations = [(each.src, each.dst, each.dst_port, each.proto) for each in subjects if not each.name]
     if conversations:
         silenced = pl.DataFrame(conversations, _CONVERSATION, orient="row")

@@ -17,19 +17,24 @@ from fedids.operations.alerts import tables
 from fedids.operations.alerts.alert import Alert
 from fedids.operations.alerts.units import counted
 
-# How many flows of a marked alert `adapt` learns from.
-SAMPLE_FLOWS = 24
+# So many flows stand with the verdict itself, for an alert whose flows the store does not keep.
+_SAMPLE_FLOWS = 24
 _FEW_DESTINATIONS = 20
+_VERDICTS = """SELECT id, verdicts.flows, verdict, attack, kind, fields, sample
+FROM verdicts JOIN alerts ON id = alert JOIN streams USING (stream) WHERE length(sample) ORDER BY id"""
+_JUDGED_FLOWS = "SELECT sample, src, dst, dst_port, proto FROM flows WHERE alert = ? AND number < ? ORDER BY number"
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """An alert that an operator has marked, with some of the flows that were judged."""
+    """An alert that an operator has marked, with all that the store has of the flows that were judged."""
 
     attack: bool
     kind: str
     fields: tuple[Field, ...]
     values: np.ndarray
+    # The source, destination, port and protocol of its flows. Empty once the alert has outgrown the verdict.
+    conversations: frozenset[tuple] = frozenset()
 
     def matrix(self, fields: Sequence[Field]) -> np.ndarray:
         return Flows("A marked alert", self.kind, self.fields, self.values, np.empty(0, np.int16)).matrix(fields)
@@ -64,9 +69,8 @@ def mark(
         return False
     if attack is not None:
         judged = alert.flows if flows is None else min(flows, alert.flows)
-        query = "SELECT sample FROM flows WHERE alert = ? AND number < ? ORDER BY number"
-        kept = [sample for (sample,) in db.execute(query, (name, judged))]
-        spread = kept[:: math.ceil(len(kept) / SAMPLE_FLOWS)] if kept else [alert.sample]
+        kept = [flow[0] for flow in db.execute(_JUDGED_FLOWS, (name, judged))]
+        spread = kept[:: math.ceil(len(kept) / _SAMPLE_FLOWS)] if kept else [alert.sample]
         record(db, alert, attack, judged, alert.priority if priority is None else priority, b"".join(spread))
     tables.renew_verdicts(db, [name])
     return True
@@ -91,12 +95,13 @@ def mark_of(db: sqlite3.Connection, name: str) -> Mark | None:
 
 
 def read(db: sqlite3.Connection) -> list[Verdict]:
-    query = """SELECT attack, kind, fields, sample FROM verdicts JOIN alerts ON id = alert JOIN streams USING (stream)
-    WHERE length(sample) ORDER BY id"""
+    """An alert comes back if a single one of its flows is missed, so a verdict brings every one that is kept."""
     verdicts = []
-    for attack, kind, text, sample in db.execute(query):
-        fields = stored_fields(text)
-        verdicts.append(Verdict(bool(attack), kind, fields, np.frombuffer(sample, np.float32).reshape(-1, len(fields))))
+    for name, judged, in_force, attack, kind, text, sample in db.execute(_VERDICTS).fetchall():
+        flows, fields = db.execute(_JUDGED_FLOWS, (name, judged)).fetchall(), stored_fields(text)
+        values = np.frombuffer(b"".join(flow[0] for flow in flows) or sample, np.float32).reshape(-1, len(fields))
+        conversations = frozenset(() if in_force is None else (flow[1:] for flow in flows))
+        verdicts.append(Verdict(bool(attack), kind, fields, values, conversations))
     return verdicts
 
 

@@ -16,8 +16,9 @@ from fedids.federation.site.unlabelled.holding import PlantedHolding
 from fedids.learners.rows import MOST_ROWS
 from fedids.operations.adapting import gate
 from fedids.operations.adapting.planted import to_keep
+from fedids.operations.adapting.teaching import lessons_for, reads_behaviour, taught
+from fedids.operations.alerts.verdicts import Verdict
 from fedids.operations.cycling import history
-from fedids.operations.cycling.marked import Marked, lessons_for, reads_behaviour, taught
 
 _STAND_IN = "This is the starter detector. It stands in until the site's first cycle."
 
@@ -38,7 +39,7 @@ def install_starter(out: Path, site: str) -> None:
 class Judging:
     out: Path
     result: Result
-    marked: Sequence[Marked]
+    marked: Sequence[Verdict]
     # How many earlier detectors are kept.
     history: int
     rng: np.random.Generator

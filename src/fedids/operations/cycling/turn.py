@@ -6,7 +6,7 @@ import math
 import secrets
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -26,9 +26,10 @@ from fedids.flows.audit import announce
 from fedids.flows.options import Reading
 from fedids.flows.table import Flows
 from fedids.operations import store
-from fedids.operations.adapting.planted import some_values
-from fedids.operations.cycling.conversations import with_logged_flows
-from fedids.operations.cycling.marked import Marked, read_marked, reads_behaviour, taught
+from fedids.operations.adapting.conversations import with_logged_flows
+from fedids.operations.adapting.planted import screened_by
+from fedids.operations.adapting.teaching import marked_in, reads_behaviour
+from fedids.operations.alerts.verdicts import Verdict
 from fedids.operations.cycling.recent import recent_flows
 from fedids.operations.following.listing import Listing
 from fedids.packing import Stored
@@ -96,7 +97,7 @@ class Turn:
     offer: Offer
     split_seed: int
     flows: Flows = field(init=False)
-    marked: list[Marked] = field(init=False)
+    marked: list[Verdict] = field(init=False)
 
     def __post_init__(self) -> None:
         logs = self.logs
@@ -144,19 +145,13 @@ class Turn:
         screen = live if reads_behaviour(live) else runs.load_global(starter.RUN)
         unbiased = runs.load_global(self.out if reads_behaviour(live) else starter.RUN)
         self.marked = with_logged_flows(self.marked, self.flows, unbiased, planting.home)
-        # Verdicts come first, so that a behaviour which was marked false is learnt as normal and not set aside.
-        corrected = taught(screen, self.marked, some_values(self.flows, planting), rng) if self.marked else None
-        planting = replace(planting, screen=screen, corrected=corrected)
+        planting = screened_by(screen, self.marked, self.flows, planting, rng)
         return site_holding(self.flows, recipe, test_fraction, secret, planting=planting)
 
-    def _verdicts(self) -> list[Marked]:
+    def _verdicts(self) -> list[Verdict]:
         path = self.logs.verdicts or self.out / store.NAME
         if not path.exists():
             if self.logs.verdicts:
                 log.warning("There is no alert store at %s yet, so there are no verdicts.", path)
             return []
-        marked = read_marked(path)
-        if marked:
-            true = sum(verdict.attack for verdict in marked)
-            log.info("Learning from the alerts marked in %s: %d true and %d false.", path, true, len(marked) - true)
-        return marked
+        return marked_in(path)

@@ -14,7 +14,8 @@ from fedids.detection.detector import Detector
 from fedids.flows.context.behaviour.fields import FIELDS
 from fedids.flows.context.enrichers import can_enrich
 from fedids.flows.table import Flows
-from fedids.operations.cycling.marked import Marked, outermost
+from fedids.operations.adapting.teaching import outermost
+from fedids.operations.alerts.verdicts import Verdict
 
 _CONVERSATION = {"src": pl.String, "dst": pl.String, "dst_port": pl.Int64, "proto": pl.String}
 _BLOCK = 1 << 18
@@ -24,7 +25,7 @@ _SAMPLE = 1000
 _HIGHER = 1
 
 
-def with_logged_flows(marked: Sequence[Marked], flows: Flows, judge: Detector, home: Sequence[str]) -> list[Marked]:
+def with_logged_flows(marked: Sequence[Verdict], flows: Flows, judge: Detector, home: Sequence[str]) -> list[Verdict]:
     """`judge` is a detector of behaviour that has learnt no verdict."""
     false = {i: each for i, each in enumerate(marked) if not each.attack and each.fields == FIELDS}
     talks = [(i, *talk) for i, each in false.items() for talk in each.conversations]

@@ -1,12 +1,7 @@
-"""The alerts that a site's analysts have marked, and teaching them to each cycle's detector.
-
-An alert comes back if a single one of its flows is missed. So a cycle learns from all that the store has of it, where
-`adapt` takes the sample that stands with the verdict.
-"""
+"""Teaching a detector the alerts that a site's operators have marked, for `adapt` and for each cycle."""
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -16,13 +11,9 @@ from fedids.errors import InputError
 from fedids.fields import BEHAVIOUR
 from fedids.learners.interface import Lesson
 from fedids.operations.adapting.correction import Verdicts, corrected
-from fedids.operations.adapting.refresh import as_lessons
-from fedids.operations.alerts.verdicts import Verdict, stored_fields
-from fedids.operations.store import open_store
+from fedids.operations.alerts.verdicts import Verdict
+from fedids.operations.store import read_verdicts
 
-_VERDICTS = """SELECT id, verdicts.flows, verdict, attack, kind, fields, sample
-FROM verdicts JOIN alerts ON id = alert JOIN streams USING (stream) WHERE length(sample) ORDER BY id"""
-_FLOWS = "SELECT sample, src, dst, dst_port, proto FROM flows WHERE alert = ? AND number < ? ORDER BY number"
 # Tomorrow's flows of a harmless behaviour are not quite today's. Each of its numbers may differ by this factor.
 _LEEWAY, _VARIANTS = 1.5, 2000
 # A false alert is learnt if it comes within the one of the threshold, in log-odds, and ends the other below it.
@@ -32,21 +23,11 @@ _KEPT = 16_384
 log = logging.getLogger("fedids")
 
 
-@dataclass(frozen=True)
-class Marked(Verdict):
-    # The source, destination, port and protocol of its flows. Empty once the alert has outgrown the verdict.
-    conversations: frozenset[tuple] = frozenset()
-
-
-def read_marked(path: Path) -> list[Marked]:
-    marked = []
-    with open_store(path) as store:
-        for name, judged, in_force, attack, kind, text, sample in store.db.execute(_VERDICTS).fetchall():
-            flows, fields = store.db.execute(_FLOWS, (name, judged)).fetchall(), stored_fields(text)
-            # A store of format 1 has kept no flows.
-            values = np.frombuffer(b"".join(flow[0] for flow in flows) or sample, np.float32).reshape(-1, len(fields))
-            conversations = frozenset(() if in_force is None else (flow[1:] for flow in flows))
-            marked.append(Marked(bool(attack), kind, fields, values, conversations))
+def marked_in(path: Path) -> list[Verdict]:
+    marked = read_verdicts(path)
+    if marked:
+        true = sum(verdict.attack for verdict in marked)
+        log.info("Learning from the alerts marked in %s: %d true and %d false.", path, true, len(marked) - true)
     return marked
 
 
@@ -54,11 +35,18 @@ def reads_behaviour(detector: Detector) -> bool:
     return all(field.group == BEHAVIOUR for field in detector.fields)
 
 
-def lessons_for(detector: Detector, marked: Sequence[Marked]) -> Verdicts:
+def lessons_for(detector: Detector, marked: Sequence[Verdict]) -> Verdicts:
+    """From those of the verdicts that have this detector's fields."""
     return as_lessons(_usable(marked, detector), detector)
 
 
-def taught(detector: Detector, marked: Sequence[Marked], flows: np.ndarray, rng: np.random.Generator) -> Detector:
+def as_lessons(marked: Sequence[Verdict], detector: Detector) -> Verdicts:
+    values = [verdict.matrix(detector.fields) for verdict in marked]
+    true = np.repeat(np.array([verdict.attack for verdict in marked], bool), list(map(len, values)))
+    return Verdicts(np.concatenate([np.empty((0, len(detector.fields)), np.float32), *values]), true)
+
+
+def taught(detector: Detector, marked: Sequence[Verdict], flows: np.ndarray, rng: np.random.Generator) -> Detector:
     """The same detector if it has nothing to learn. `flows` show where a correction should stop."""
     usable = _usable(marked, detector) if detector.learner.correct else []
     if len(usable) < len(marked):
@@ -96,7 +84,7 @@ def _excused(
     return detector.replace(model=correct(detector.model, detector.calibration.shift, lesson, rng))
 
 
-def _usable(marked: Sequence[Marked], detector: Detector) -> list[Marked]:
+def _usable(marked: Sequence[Verdict], detector: Detector) -> list[Verdict]:
     """An alert that a detector with other fields raised may lack this one's."""
     usable = []
     for each in marked:
