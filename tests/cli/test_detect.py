@@ -217,7 +217,7 @@ def test_a_real_scan_in_a_real_benign_log_ranks_first(recipe, real_data, tmp_pat
     spec = importlib.util.spec_from_file_location("scan", Path(__file__).parents[2] / "benchmarks/hidden_scan.py")
     spec.loader.exec_module(scan := importlib.util.module_from_spec(spec))
     fedids.train(scan.training_logs(real_data), tmp_path / "run", recipe=recipe, settings={"rounds": 20})
-    output = command("detect", tmp_path / "run", scan.merge(real_data, tmp_path)["whole"], "--format", "csv")
+    output = command("detect", tmp_path / "run", scan.merge(real_data, tmp_path), "--format", "csv")
     sources = pl.read_csv(io.StringIO(output), infer_schema=False)["src"].to_list()
     assert sources[0] == scan.SCANNER and sources.count(scan.SCANNER) <= 10
 
