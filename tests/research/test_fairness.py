@@ -121,3 +121,4 @@ def test_known_leaks_are_features_only_when_asked_for_and_then_the_detector_read
 def test_keeping_leaks_says_so_when_there_are_none(leaky):
     flows = fedids.read_flows(pl.read_csv(leaky).drop("IAT"), keep_leaks=True)
     assert any("no known leak to keep" in note for note in flows.notes)
+    assert "leaks" not in flows.format

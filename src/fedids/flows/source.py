@@ -143,7 +143,7 @@ class Source:
         if self.reading.keep_leaks and (extraction := self.converter.extraction):
             leaks = [field.name for field in extraction.features if field.name in extraction.format.leaks]
             kept = f"Known leaks are kept as features, so scores will flatter: {', '.join(leaks)}."
-            self.notes.remark("leaks", kept if leaks else f"{self.name} has no known leak to keep.")
+            self.notes.remark("leaks", kept if leaks else "There is no known leak to keep.")
         if self.converter.pairing.found_no_reply:
             self.notes.remark("replies", f"No flow of {self.name} has a reply. Does the exporter see both directions?")
 

@@ -104,7 +104,7 @@ class Planner:
             format = self._table(sample.with_columns(pl.lit(None).alias(n) for n in names if n not in sample.columns))
         elif format is nfstream.NFSTREAM and nfstream.counts_ip_bytes(sample):
             format = nfstream.NFSTREAM_IP
-        elif reading.keep_leaks or _trained_on_leaks(reading, format):
+        elif _keeps_leaks(reading, format, names):
             format = format.with_leaks
 
         carried = {KEPT + given: _column(file, given, names, format) for given in reading.keep}
@@ -144,7 +144,10 @@ class Planner:
             raise NotFlows(str(lacking(file, extraction.format.name, self.reading.schema, ())))
 
 
-def _trained_on_leaks(reading: Reading, format: Format) -> bool:
+def _keeps_leaks(reading: Reading, format: Format, names: list[str]) -> bool:
+    """If the user asks for them and the file has some, or if the detector was trained on them."""
+    if reading.keep_leaks:
+        return any(format.own(name) in format.leaks for name in names)
     return any(field.group == format.group and field.name in format.leaks for field in reading.schema or ())
 
 
