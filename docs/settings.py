@@ -4,9 +4,11 @@ import json
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
-from fedids.recipes.groups import Group
+from fedids.recipes.groups import group_of, slot_of
 from fedids.recipes.load import NAMED, acting, load_recipe
-from fedids.recipes.schema import CONFLICTS, LEARNER_SETTINGS, NEEDS, NETWORK, Recipe, defaults_for
+from fedids.recipes.network import NetworkSettings
+from fedids.recipes.schema import Recipe, defaults_for
+from fedids.recipes.trees import TreeSettings
 
 INTRODUCTION = """# Settings
 
@@ -15,9 +17,10 @@ Generated from the schema by `python docs/settings.py`.
 `--recipe` takes a name or a TOML file of `key = value` lines, and `--set KEY=VALUE` changes one setting. `model`
 chooses the learner, and a setting that is left out has the default below. Another learner's setting is refused, and so
 is one that lacks what it needs. Every run keeps its full recipe in `recipe.toml`, which `--recipe` accepts.
+`fedids settings --recipe NAME` checks a recipe and lists what acts in it, with the settings of [own parts](parts.md).
 """
 LONGEST_LIST = 3
-LEARNERS = {"Trees": LEARNER_SETTINGS["trees"], "Networks": LEARNER_SETTINGS[NETWORK]}
+TABLES = {"Every learner": Recipe, "Trees": TreeSettings, "Networks": NetworkSettings}
 
 
 def table(title, header, rows):
@@ -42,36 +45,46 @@ def setting_row(key, field, needs):
     meaning = field.description
     if get_origin(field.annotation) is Literal:
         meaning += f" One of {', '.join(f'`{choice}`' for choice in get_args(field.annotation))}."
-    needed = "; ".join(need.needs for need in needs if key in need.keys)
-    return [f"`{key}`", f"`{code(field.default)}`", meaning, needed]
+    return [f"`{key}`", f"`{code(field.default)}`", meaning, needs]
 
 
-def group_rows(group, needs):
-    """The group's own settings, and then each inner group's under its heading."""
+def needed(key):
+    return "; ".join(need.needs for group in TABLES.values() for need in group.needs if key in need.keys)
+
+
+def slot_rows(slot):
+    """What all of its parts have, and then the built-in parts' own settings."""
+    common = slot.base.settings()
+    rows = [setting_row(key, field, needed(key)) for key, field in common.items()]
+    own = {key: field for part in slot.parts.values() for key, field in part.settings().items() if key not in common}
+    for key, field in own.items():
+        owners = [f"`{slot.key}={name}`" for name, part in slot.parts.items() if key in part.settings()]
+        rows.append(setting_row(key, field, " or ".join(owners)))
+    return rows
+
+
+def group_rows(group):
     rows = []
     for key, field in group.model_fields.items():
-        kind = field.annotation
         # Each learner has a table of its own.
         if key == "learner":
             continue
-        if isinstance(kind, type) and issubclass(kind, Group):
-            rows.append(["", "", f"**{kind.__doc__.splitlines()[0]}**", ""])
-            rows += group_rows(kind, needs)
+        if slot := slot_of(field):
+            rows += slot_rows(slot)
+        elif inner := group_of(field):
+            rows += group_rows(inner)
         else:
-            rows.append(setting_row(key, field, needs))
+            rows.append(setting_row(key, field, needed(key)))
     return rows
 
 
 def page():
-    needs, conflicts = list(NEEDS), list(CONFLICTS)
-    for settings in LEARNERS.values():
-        needs += settings.needs
-        conflicts += settings.conflicts
     text = INTRODUCTION + table(
         "Named recipes", ["Recipe", "Model", "Differences from the defaults"], map(recipe_row, NAMED)
     )
-    for title, group in {"Every learner": Recipe, **LEARNERS}.items():
-        text += table(title, ["Key", "Default", "Meaning", "Needs"], group_rows(group, needs))
+    for title, group in TABLES.items():
+        text += table(title, ["Key", "Default", "Meaning", "Needs"], group_rows(group))
+    conflicts = [conflict for group in TABLES.values() for conflict in group.conflicts]
     pairs = [[each.one, each.other, each.reason[0].upper() + each.reason[1:]] for each in conflicts]
     return text + table("Parts that cannot go together", ["This", "with this", "Why"], pairs)
 

@@ -3,7 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fedids.api import InputError, adapt, evaluate, load, read_flows, register_learner, register_model, study, train
+    from fedids import parts
+    from fedids.api import InputError, adapt, evaluate, load, read_flows, study, train
+    from fedids.parts.registry import register_combiner, register_learner, register_loss, register_model
 
     __version__: str
 
@@ -12,8 +14,11 @@ __all__ = [
     "adapt",
     "evaluate",
     "load",
+    "parts",
     "read_flows",
+    "register_combiner",
     "register_learner",
+    "register_loss",
     "register_model",
     "study",
     "train",
@@ -30,7 +35,10 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'fedids' has no attribute '{name}'")
     import importlib
 
-    return getattr(importlib.import_module("fedids.api"), name)
+    if name == "parts":
+        return importlib.import_module("fedids.parts")
+    module = "fedids.parts.registry" if name.startswith("register_") else "fedids.api"
+    return getattr(importlib.import_module(module), name)
 
 
 def __dir__() -> list[str]:

@@ -20,9 +20,7 @@ from fedids.flows import read
 from fedids.flows.options import Reading
 from fedids.flows.pipeline import with_context
 from fedids.flows.table import Flows
-from fedids.learners import catalogue
-from fedids.learners.interface import Learner
-from fedids.recipes.schema import LEARNER_SETTINGS, Recipe
+from fedids.recipes.schema import Recipe
 from fedids.wording import listed
 
 if TYPE_CHECKING:
@@ -138,6 +136,7 @@ def train(
         run = fedids.train(logs, settings={"rounds": 10})
         print(run.metrics["models"]["global"]["macro_f1"])
     """
+    from fedids.parts.registry import register_model
     from fedids.research.attacks.poisoning import Poison
     from fedids.research.training import Training
 
@@ -302,40 +301,6 @@ def adapt(
         home=tuple(home),
     ).carry_out()
     return Run(metrics, shared, {site: hybrid})
-
-
-def register_model(factory: "Factory", name: str | None = None) -> str:
-    """Make a network of your own available as `model=NAME`. A run that used it loads only after the same call.
-
-    Args:
-        factory: A class or function from `(inputs, outputs, layers, rng)` to an Equinox module.
-        name: By default, the factory's own. It is returned.
-
-    Example:
-        from fedids.models.layers import Dense
-        fedids.register_model(lambda inputs, outputs, layers, rng: Dense(inputs, outputs, rng), "linear")
-    """
-    from fedids.models.catalogue import MODELS
-
-    name = name or factory.__name__
-    if name in LEARNER_SETTINGS or (name in MODELS and MODELS[name].__module__.startswith("fedids.")):
-        raise InputError(f"'{name}' is a built-in model. Give yours another name.")
-    MODELS[name] = factory
-    return name
-
-
-def register_learner(name: str, learner: Learner) -> None:
-    """Make a learner of your own available as `model=NAME`. A run that used it loads only after the same call.
-
-    Args:
-        name: What recipes and stored models call it.
-        learner: Its settings, its two halves and its predictor. docs/architecture.md builds one.
-
-    Example:
-        fedids.register_learner("means", Learner(MeanSettings, MeanCoordinator, MeanSite, predictor))
-        fedids.train("runs/demo/synthetic/office.conn.log", settings={"model": "means"})
-    """
-    catalogue.register_learner(name, learner)
 
 
 def _reading(

@@ -10,8 +10,8 @@ from fedids.models import cnn, lstm, transformer
 from fedids.models.autoencoder import NOISE, Vae
 from fedids.models.catalogue import MODELS
 from fedids.models.layers import Hidden, Mode
+from fedids.recipes.layers import Layers
 from fedids.recipes.load import NAMED, load_recipe
-from fedids.recipes.network import Layers
 from tests.learners.networks.toys import network, plain
 
 KEY = jax.random.key(0)

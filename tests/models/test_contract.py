@@ -9,7 +9,9 @@ from sklearn.metrics import roc_auc_score
 import fedids
 from fedids.detection import runs
 from fedids.models.catalogue import MODELS
+from fedids.recipes.layers import ARCHITECTURES
 from tests.learners.networks.toys import CLASSES, frame, plain, rows
+from tests.registering import parts_restored
 
 BUILT_IN = list(MODELS)
 
@@ -29,8 +31,8 @@ def trained(request, tmp_path_factory):
     name, folder = request.param, tmp_path_factory.mktemp("contract") / "run"
     recipe = plain(optimiser="adam", rate=0.01, steps=40, batch_norm=True, dropout=0.1, hybrid_steps=6, alert_fpr=0.05)
     choice = {"model": Own} if name == "Own" else {"settings": {"model": name, "hidden": (8, 2)[: 1 + ("ae" in name)]}}
-    yield fedids.train(frame(*rows(1500)), folder, recipe=recipe, sites=2, split="iid", threads=1, **choice), folder
-    MODELS.pop("Own", None)
+    with parts_restored():
+        yield fedids.train(frame(*rows(1500)), folder, recipe=recipe, sites=2, split="iid", threads=1, **choice), folder
 
 
 def test_it_learns(trained):
@@ -59,8 +61,9 @@ def test_extreme_and_missing_values_get_scores(trained):
     np.testing.assert_allclose(trained[0].shared.score(values).probabilities.sum(axis=1), 1, atol=1e-5)
 
 
-def test_a_model_of_the_wrong_shape_is_refused(monkeypatch):
-    monkeypatch.setitem(MODELS, "narrow", lambda inputs, outputs, layers, rng: Own(inputs, 1, layers, rng))
+@parts_restored()
+def test_a_model_of_the_wrong_shape_is_refused():
+    fedids.register_model(lambda inputs, outputs, layers, rng: Own(inputs, 1, layers, rng), "narrow")
     with pytest.raises(fedids.InputError, match=r"\(2, 3\) is expected"):
         fedids.train(frame(*rows(100)), recipe=plain(model="narrow"))
 
@@ -68,6 +71,10 @@ def test_a_model_of_the_wrong_shape_is_refused(monkeypatch):
 def test_an_unknown_model_is_refused_with_the_remedy():
     with pytest.raises(fedids.InputError, match="register_model"):
         fedids.train(frame(*rows(100)), recipe=plain(model="forest"))
+
+
+def test_recipes_know_every_built_in_model():
+    assert list(ARCHITECTURES.parts) == BUILT_IN
 
 
 def test_a_built_in_name_cannot_be_taken():

@@ -20,9 +20,11 @@ from fedids.cli import (
     federation,
     inspect,
     rollback,
+    settings,
     study,
     train,
 )
+from fedids.cli.modules import with_modules
 from fedids.cli.output import Messages
 from fedids.errors import InputError
 
@@ -35,15 +37,16 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
-    detect.detect,
+    with_modules(detect.detect),
     alert.alert,
     dashboard.dashboard,
     dashboard.report,
     inspect.inspect,
-    train.train,
-    evaluate.evaluate,
-    explain.explain,
-    adapt.adapt,
+    with_modules(train.train),
+    with_modules(settings.settings),
+    with_modules(evaluate.evaluate),
+    with_modules(explain.explain),
+    with_modules(adapt.adapt),
     rollback.rollback,
     study.study,
 ):

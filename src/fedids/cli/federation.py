@@ -7,6 +7,7 @@ from typer import Argument, Option, Typer, echo
 
 from fedids.cli.federation_parties import KitFolder, coordinate, join
 from fedids.cli.federation_status import status
+from fedids.cli.modules import with_modules
 
 app = Typer(help="Train across machines: init once, then coordinate on one and join on each site.")
 
@@ -36,7 +37,7 @@ def init(
     echo(f"Give each party its own folder from {out}, and keep {authority.AUTHORITY_KEY} to yourself.", err=True)
 
 
-for command in (coordinate, join, status):
+for command in (with_modules(coordinate), with_modules(join), status):
     app.command()(command)
 
 

@@ -13,7 +13,7 @@ from fedids.detection.figures import RunMetrics
 from fedids.errors import InputError
 from fedids.files import locked, pruning_exports, staged, write_atomically
 from fedids.packing import FORMAT, read_json
-from fedids.recipes.load import as_toml, load_recipe
+from fedids.recipes.load import as_toml, stored_recipe
 from fedids.recipes.schema import Recipe
 from fedids.wording import listed
 
@@ -95,7 +95,7 @@ def read_recipe(folder: Path) -> Recipe:
     read_manifest(folder)
     if not (folder / RECIPE).is_file():
         raise InputError(f"{folder / RECIPE} is missing. Restore it from a copy.")
-    return load_recipe(folder / RECIPE)
+    return stored_recipe(folder / RECIPE)
 
 
 def read_manifest(folder: Path) -> dict:

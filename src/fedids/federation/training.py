@@ -13,7 +13,7 @@ from fedids.federation.coordinator.state import State
 from fedids.federation.site.site import SiteState
 from fedids.packing import Stored
 from fedids.recipes.load import Settings, acting, settings_of
-from fedids.recipes.schema import Recipe
+from fedids.recipes.schema import Recipe, check_available
 
 OnRound = Callable[[State], None]
 BEHAVIOUR_RECIPE = "behaviour"
@@ -62,6 +62,7 @@ def load_checkpoint(folder: Path | None) -> Checkpoint | None:
 def resumed_recipe(saved: Checkpoint, folder: Path, recipe: str | Path | Recipe | None, settings: Settings) -> Recipe:
     """The checkpoint's own recipe, if all that the command names agrees with it. So defaults may change meanwhile."""
     stored = saved.state.plan.recipe
+    check_available(stored.flat())
     named = ({} if recipe in (None, "default") else acting(settings_of(recipe))) | dict(settings)
     # A deployed run is masked whatever its file says.
     if saved.run and "aggregation" not in settings:

@@ -11,6 +11,8 @@ Labelled = tuple[np.ndarray, np.ndarray]
 
 # Statistics, calibration and scores come from at most this many of a site's rows.
 MOST_ROWS = 200_000
+# A round's check of the model takes at most this many validation rows.
+CHECK_ROWS = 1024
 # Rows on disk are fetched in runs of neighbours, and this many are fetched and mixed at a time.
 RUN_ON_DISK = 64
 MIXED_ON_DISK = 65_536

@@ -77,6 +77,12 @@ def accuracy(sums: Arrays) -> float | None:
     return float(right / (right + wrong)) if right + wrong else None
 
 
+def mean_loss(sums: Arrays) -> float | None:
+    """From a check or a sum of checks. A private one has none."""
+    rows = sums["verdicts"].sum() if "loss" in sums else 0
+    return float(sums["loss"] / rows) if rows else None
+
+
 def confusion(truth: np.ndarray, chosen: np.ndarray, classes: int) -> np.ndarray:
     """Counts, with the true class in rows."""
     return np.bincount(truth * np.intp(classes) + chosen, minlength=classes**2).reshape(classes, classes)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from fedids.models.layers import Mode, Perceptron
-from fedids.recipes.network import Layers
+from fedids.recipes.layers import Layers
 
 # The variance of the VAE's Gaussian likelihood. Encoded inputs vary by about 0.1, so at 1 it would ignore its code.
 NOISE = 0.01

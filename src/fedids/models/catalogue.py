@@ -10,7 +10,7 @@ from fedids.models.cnn import Cnn
 from fedids.models.layers import Perceptron
 from fedids.models.lstm import Lstm
 from fedids.models.transformer import Transformer
-from fedids.recipes.network import Layers
+from fedids.recipes.layers import Layers
 
 # From the numbers of inputs and classes to an Equinox module that is called with a batch and a Mode.
 Factory = Callable[[int, int, Layers, np.random.Generator], eqx.Module]

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from fedids.models.layers import Hidden, Mode, Perceptron
-from fedids.recipes.network import Layers
+from fedids.recipes.layers import Layers
 
 FILTERS = (16, 32)
 # A filter is two strides wide.

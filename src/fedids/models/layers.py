@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fedids.recipes.network import Layers
+from fedids.recipes.layers import Layers
 
 
 @dataclass

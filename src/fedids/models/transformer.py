@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from fedids.models.layers import Dense, Mode, Perceptron
-from fedids.recipes.network import Layers
+from fedids.recipes.layers import Layers
 
 TOKENS, WIDTH, HEADS = 4, 64, 4
 

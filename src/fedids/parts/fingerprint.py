@@ -23,7 +23,8 @@ from typing import Any
 
 import numpy as np
 
-from fedids.learners.catalogue import outside_code
+from fedids.learners.interface import Learner
+from fedids.parts.registry import own_parts
 from fedids.recipes.schema import Recipe
 
 _LIBRARIES = (
@@ -39,10 +40,11 @@ _BOOKKEEPING = ("model_config", "_abc_impl")
 
 def fingerprints(recipe: Recipe) -> dict[str, str]:
     """For each part of the recipe that is not built in, as `combiner=trust`, the digest of its code."""
-    return {part: digest(*code) for part, code in outside_code(recipe).items()}
+    return {f"{part.key}={part.name}": digest(part.code) for part in own_parts(recipe)}
 
 
-def digest(*roots: Any) -> str:
+def digest(code: Any) -> str:
+    roots = tuple(vars(code).values()) if isinstance(code, Learner) else (code,)
     walk = _Walk({_module_of(root).partition(".")[0] for root in roots} - {"fedids", "functools"})
     return hashlib.sha256("\n".join(walk.words(roots)).encode()).hexdigest()[:16]
 

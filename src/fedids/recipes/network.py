@@ -4,7 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from fedids.recipes.combiners import COMBINERS, Combiner, Mean
 from fedids.recipes.groups import Group, LearnerSettings, setting
+from fedids.recipes.layers import ARCHITECTURES, Layers
+from fedids.recipes.losses import LOSSES, Loss, Standard
 from fedids.recipes.network_rules import CONFLICTS, NEEDS
 
 
@@ -27,20 +30,10 @@ class Inputs(Group):
     smote: float = setting(0, "SMOTE raises each class to this share of the site's largest. 0: off.", ge=0, le=1)
 
 
-class Layers(Group):
-    """The network's shape. A model of one's own is given these."""
-
-    hidden: tuple[Annotated[int, Field(ge=1, le=4096)], ...] = setting(
-        (128, 64), "Layer widths. The Transformer has one block for each, as its feed-forward width.", max_length=16
-    )
-    batch_norm: bool = setting(False, "Batch normalisation in the hidden layers.")
-    dropout: float = setting(0, "Share of hidden units dropped in training.", ge=0, lt=1)
-
-
-class Loss(Group):
+class Minimising(Group):
     """What training minimises."""
 
-    focal: float = setting(0, "Gamma of the focal loss. 0: cross-entropy.", ge=0)
+    function: Annotated[Loss, LOSSES] = Field(default_factory=Standard)
     class_weights: float = setting(0, "Weigh a class by its inverse share to this power. 1: balanced.", ge=0, le=1)
     logit_adjustment: float = setting(0.45, "Times the log of class shares, added to the logits in training.", ge=0)
     adversarial: float = setting(0, "FGSM strength in training, in units of the encoded inputs. 0: off.", ge=0)
@@ -115,15 +108,17 @@ class Defence(Group):
         "none", "Leave replies out: by Multi-Krum, at random, or those that stand out from the rest."
     )
     norm_clip: float = setting(0, "The coordinator shortens updates to this many median lengths. 0: off.", ge=0)
-    combiner: Literal["mean", "median", "trimmed"] = setting("mean", "How the remaining updates become one.")
-    buckets: int = setting(1, "Average random groups of this many updates before the combiner.", ge=1)
+    combiner: Annotated[Combiner, COMBINERS] = Field(default_factory=Mean)
     hostile: float = setting(
         0.2, "Share of sites, at least one, that `screen` and `trimmed` take as hostile.", gt=0, lt=0.5
     )
 
     @property
     def needs_single_replies(self) -> bool:
-        return self.screen != "none" or self.combiner != "mean" or self.norm_clip > 0
+        return self.screen != "none" or self.norm_clip > 0 or not self.combiner.sums_only
+
+    def hostile_among(self, sites: int) -> int:
+        return max(1, int(self.hostile * sites))
 
 
 class OwnModel(Group):
@@ -149,8 +144,8 @@ _BETWEEN_SITES = (
 class NetworkSettings(LearnerSettings):
     model: str = setting("mlp", "`mlp`, `cnn`, `lstm`, `transformer`, `autoencoder`, `vae`, or a registered name.")
     inputs: Inputs = Field(default_factory=Inputs)
-    layers: Layers = Field(default_factory=Layers)
-    loss: Loss = Field(default_factory=Loss)
+    layers: Annotated[Layers, ARCHITECTURES] = Field(default_factory=Layers)
+    loss: Minimising = Field(default_factory=Minimising)
     local: Steps = Field(default_factory=Steps)
     combining: Combining = Field(default_factory=Combining)
     upload: Upload = Field(default_factory=Upload)
@@ -159,14 +154,16 @@ class NetworkSettings(LearnerSettings):
 
     conflicts = CONFLICTS
     needs = NEEDS
-    private = True
-    inherited = (
-        *("hidden", "batch_norm", "encoding", "edges", "scaling"),
-        *("outliers", "min_correlation", "selection", "pca"),
-    )
+
+    def inherited(self) -> tuple[str, ...]:
+        shape = (key for key in self.layers.flat() if key != "dropout")
+        return *shape, "encoding", "edges", "scaling", "outliers", "min_correlation", "selection", "pca"
 
     def alone(self) -> "NetworkSettings":
-        defaults = {key: self.settings()[key].default for key in _BETWEEN_SITES}
+        fields = self.settings()
+        defaults = {key: fields[key].default for key in _BETWEEN_SITES}
+        if self.loss.function.between_sites:
+            defaults["loss"] = LOSSES.default
         if self.combining.server in ("adam", "yogi"):
             # A-FedOpt is a method of the federation. A baseline that had it would hide what it gains.
             defaults |= {"server": "sgd", "server_rate": 1, "server_momentum": 0}

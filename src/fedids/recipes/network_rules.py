@@ -2,20 +2,17 @@
 
 from types import SimpleNamespace
 
+from fedids.recipes.combiners import COMBINERS
 from fedids.recipes.groups import Conflict, Need
-
-
-def reconstructs(model: object) -> bool:
-    """Whether a model learns to reproduce normal flows, and so needs no labels."""
-    return model in ("autoencoder", "vae")
+from fedids.recipes.layers import reconstructs
 
 
 def _looks_at_each(r: SimpleNamespace) -> bool:
-    return r.screen != "none" or r.combiner != "mean" or r.norm_clip > 0
+    return r.screen != "none" or r.norm_clip > 0 or not COMBINERS.named(r.combiner).sums_only
 
 
 _HIDDEN = "`aggregation=masked` or `encrypted`"
-_SINGLES = "`screen`, `norm_clip` or a `combiner` other than `mean`"
+_SINGLES = "`screen`, `norm_clip` or a `combiner` that needs single replies"
 
 CONFLICTS = (
     Conflict(
@@ -125,12 +122,6 @@ CONFLICTS = (
         "the noise is scaled by the clipping length.",
         lambda r: r.update_noise and not r.update_clip,
     ),
-    Conflict(
-        "`buckets`",
-        "`combiner=mean`",
-        "a mean of group means is the mean.",
-        lambda r: r.buckets > 1 and r.combiner == "mean",
-    ),
     Conflict("`hidden=[]`", "any model", "each needs at least one hidden layer.", lambda r: not r.hidden),
 )
 
@@ -143,7 +134,11 @@ NEEDS = (
     Need(("hybrid_weight",), "`hybrid_steps`", lambda r: r.hybrid_steps),
     Need(("even_odds",), "no `epsilon`", lambda r: not r.epsilon),
     Need(("max_weight",), "a `weighting` other than `equal`", lambda r: r.weighting != "equal"),
-    Need(("hostile",), "`screen` or `combiner=trimmed`", lambda r: r.screen != "none" or r.combiner == "trimmed"),
+    Need(
+        ("hostile",),
+        "`screen`, or a `combiner` that uses it",
+        lambda r: r.screen != "none" or COMBINERS.named(r.combiner).uses_hostile,
+    ),
     Need(
         ("logit_adjustment", "even_odds", "class_names"),
         "a `model` that learns from labels",

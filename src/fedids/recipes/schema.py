@@ -2,20 +2,26 @@
 
 from collections.abc import Mapping
 from types import SimpleNamespace
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ValidationInfo, model_serializer, model_validator
+from pydantic import ModelWrapValidatorHandler, PrivateAttr, ValidationInfo, model_serializer, model_validator
 
+from fedids.errors import InputError
 from fedids.packing import FROM_STORAGE
-from fedids.recipes.groups import Conflict, Group, LearnerSettings, Need, setting
+from fedids.recipes.groups import Conflict, Group, LearnerSettings, Need, Settings, Slot, setting
+from fedids.recipes.layers import ARCHITECTURES, reconstructs
 from fedids.recipes.network import NetworkSettings
-from fedids.recipes.network_rules import reconstructs
 from fedids.recipes.trees import TREES, TreeSettings
 
+# The learner of every architecture.
 NETWORK = "network"
 DEFAULT_MODEL = TREES
-# Any other `model` names a network's architecture.
-LEARNER_SETTINGS: dict[str, type[LearnerSettings]] = {TREES: TreeSettings, NETWORK: NetworkSettings}
+LEARNERS = Slot(
+    key="model",
+    default=DEFAULT_MODEL,
+    parts={TREES: TreeSettings} | dict.fromkeys(ARCHITECTURES.parts, NetworkSettings),
+    base=LearnerSettings,
+)
 
 
 class Data(Group):
@@ -84,7 +90,7 @@ CONFLICTS = (
         "`epsilon`",
         "a learner other than a network",
         "only networks can train with noise. Start from `--recipe private`.",
-        lambda r: r.epsilon and not settings_for(r.model).private,
+        lambda r: r.epsilon and r.model not in ARCHITECTURES.parts,
     ),
 )
 NEEDS = (
@@ -99,28 +105,22 @@ NEEDS = (
 )
 
 
-def learner_of(model: object) -> str:
-    return model if isinstance(model, str) and model in LEARNER_SETTINGS else NETWORK
-
-
-def settings_for(model: object) -> type[LearnerSettings]:
-    return LEARNER_SETTINGS[learner_of(model)]
-
-
-def defaults_for(model: Any) -> dict[str, Any]:
-    """Every setting that a recipe with this model has."""
-    fields = {**Recipe.settings(), **settings_for(model).settings()}
-    return {key: field.default for key, field in fields.items()} | {"model": model}
-
-
 class Recipe(Group):
-    """It is built from flat settings, as in `Recipe(model="mlp", rounds=20)`, and written out as flat settings."""
+    """It is built from flat settings, as in `Recipe(model="mlp", rounds=20)`, and written out as flat settings.
+
+    It may name a part that this process lacks, so that a stored run can be opened without the code that trained it.
+    """
 
     data: Data
-    learner: LearnerSettings
+    learner: Annotated[LearnerSettings, LEARNERS]
     scoring: Scoring
     summing: Summing
     privacy: DifferentialPrivacy
+    # The settings of missing parts, which cannot be checked.
+    _unchecked: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    conflicts = CONFLICTS
+    needs = NEEDS
 
     @property
     def model(self) -> str:
@@ -132,7 +132,7 @@ class Recipe(Group):
 
     @property
     def learner_name(self) -> str:
-        return learner_of(self.model)
+        return NETWORK if self.model in ARCHITECTURES.parts else self.model
 
     @property
     def needs_labels(self) -> bool:
@@ -148,34 +148,88 @@ class Recipe(Group):
         assert isinstance(self.learner, NetworkSettings)
         return self.learner
 
+    def flat(self) -> dict[str, Any]:
+        return super().flat() | self._unchecked
+
+    def defaults(self) -> dict[str, Any]:
+        """For each key of `flat`. Those of a missing part are not known."""
+        return dict.fromkeys(self._unchecked, "unknown") | defaults_for(self.model, self.flat())
+
     def changed(self, **settings: Any) -> Self:
-        return self.model_validate(self.flat() | settings)
+        flat = self.flat() | settings
+        if missing_parts(flat):
+            return self.model_validate(flat)
+        known = self.settings(flat)
+        return self.model_validate({key: value for key, value in flat.items() if key in known or key in settings})
 
     def alone(self) -> "Recipe":
         """For training at one site, as a baseline does."""
         return self.changed(**self.learner.alone().flat(), aggregation="plain", epsilon=0)
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _grouped(cls, flat: Any, info: ValidationInfo) -> Any:
-        if not isinstance(flat, Mapping):
-            return flat
-        flat = {"model": DEFAULT_MODEL, **flat}
-        unknown = flat.keys() - defaults_for(flat["model"]).keys()
+    def _from_flat(cls, given: Any, build: ModelWrapValidatorHandler[Self], info: ValidationInfo) -> Self:
+        if not isinstance(given, Mapping):
+            return build(given)
+        flat = {"model": DEFAULT_MODEL, **given}
+        known = cls.settings(flat)
+        unknown = {key: value for key, value in flat.items() if key not in known}
+        recipe = build(cls.nested(flat))
+        if missing_parts(flat):
+            recipe._unchecked = unknown
+            return recipe
         # A stored recipe may name a setting that has since been removed.
         if unknown and FROM_STORAGE not in (info.context or {}):
             raise ValueError(f"there is no setting {min(unknown)} for model={flat['model']}")
-        settings = settings_for(flat["model"])
-        return cls.nested(flat) | {"learner": settings.model_validate(settings.nested(flat))}
-
-    @model_validator(mode="after")
-    def _refuse_conflicts(self) -> Self:
-        flat = SimpleNamespace(**self.flat())
-        for conflict in (*CONFLICTS, *self.learner.conflicts):
-            if conflict.holds(flat):
-                raise ValueError(f"{conflict.one} cannot go with {conflict.other}: {conflict.reason}")
-        return self
+        _refuse_conflicts(recipe.flat())
+        return recipe
 
     @model_serializer
     def _as_flat(self) -> dict[str, Any]:
         return self.flat()
+
+
+def defaults_for(model: Any, chosen: Settings | None = None) -> dict[str, Any]:
+    """Every setting that a recipe with this model can have. Where parts share a key, the `chosen` one's counts."""
+    flat = {**(chosen or {}), "model": model}
+    fields = Recipe.settings(flat)
+    for slot in Recipe.slots(flat):
+        if slot is not LEARNERS:
+            for part in slot.parts.values():
+                fields |= {key: field for key, field in part.settings().items() if key not in fields}
+    return {key: field.default for key, field in fields.items()} | {"model": model}
+
+
+def with_defaults(values: Settings) -> SimpleNamespace:
+    """What a `Conflict` or a `Need` is given."""
+    return SimpleNamespace(**defaults_for(LEARNERS.name_in(values), values) | dict(values))
+
+
+def missing_parts(values: Settings) -> list[Slot]:
+    """The places where these settings name a part that is neither built in nor registered."""
+    return [slot for slot in Recipe.slots(values) if slot.name_in(values) not in slot.parts]
+
+
+def check_available(values: Settings) -> None:
+    for slot in missing_parts(values):
+        raise missing_part(slot, slot.name_in(values))
+
+
+def missing_part(slot: Slot, name: str) -> InputError:
+    register = "register_model or register_learner" if slot is LEARNERS else f"register_{slot.key}"
+    return InputError(
+        f"There is no {slot.key} '{name}'. Choose from {', '.join(slot.parts)}. If it is a part of your own, "
+        f"name its file with --module or in a study's `modules`, or in Python call fedids.{register} first."
+    )
+
+
+def _refuse_conflicts(flat: Settings) -> None:
+    owners: dict[str, type[Group]] = {}
+    every = with_defaults(flat)
+    for group in Recipe.groups(flat):
+        for key in group.own_settings():
+            if owners.setdefault(key, group) is not group:
+                raise ValueError(f"{owners[key].__name__} and {group.__name__} both have a setting {key}. Rename one")
+        for conflict in group.conflicts:
+            if conflict.holds(every):
+                raise ValueError(f"{conflict.one} cannot go with {conflict.other}: {conflict.reason}")

@@ -36,8 +36,6 @@ class TreeSettings(LearnerSettings):
     )
     hybrid_trees: int = setting(10, "Most trees that a site adds to each forest for itself. 0: none.", ge=0, le=200)
 
-    inherited = ("monotone",)
-
     @property
     def step_share(self) -> float:
         """Few trees must take longer steps."""
@@ -54,6 +52,9 @@ class TreeSettings(LearnerSettings):
         if isinstance(given, Mapping) and set(given.values()) <= {-1, 1}:
             return tuple(name if direction == 1 else f"-{name}" for name, direction in given.items())
         return given
+
+    def inherited(self) -> tuple[str, ...]:
+        return ("monotone",)
 
     def alone(self) -> "TreeSettings":
         return self.changed(hybrid_trees=0)

@@ -27,7 +27,6 @@ from fedids.fields import Depth
 from fedids.flows.audit import announce
 from fedids.flows.options import Reading
 from fedids.flows.table import Flows
-from fedids.learners.catalogue import check_available
 from fedids.recipes.load import Settings, load_recipe
 from fedids.recipes.schema import Recipe
 from fedids.reports.report import write_report
@@ -89,11 +88,8 @@ class Training:
     def _recipe(self, earlier: Earlier | None) -> Recipe:
         saved = load_checkpoint(self.out)
         if self.out and saved:
-            recipe = resumed_recipe(saved, self.out, self.recipe, self.settings)
-        else:
-            recipe = load_recipe(named_recipe(self.recipe, self.settings, earlier), self.settings)
-        check_available(recipe)
-        return recipe
+            return resumed_recipe(saved, self.out, self.recipe, self.settings)
+        return load_recipe(named_recipe(self.recipe, self.settings, earlier), self.settings)
 
     def _may_choose_recipe(self, earlier: Earlier | None) -> bool:
         """Whether the data may decide the recipe: nothing names one, and no checkpoint holds one."""

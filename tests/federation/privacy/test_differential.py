@@ -17,11 +17,11 @@ from fedids.learners import noise
 from fedids.learners.interface import Question
 from fedids.learners.networks.coordinator.state import NetworkState
 from fedids.learners.networks.network import join, network_for
-from fedids.learners.networks.objectives import Balance, Objective
+from fedids.learners.networks.objectives import Given, Objective
 from fedids.learners.networks.private import clipped_sum
 from fedids.learners.networks.questions import TRAIN_STEP, Statistic, Train
 from fedids.models.layers import Mode
-from fedids.recipes.network import Layers
+from fedids.recipes.layers import Layers
 from tests.federations import blobs, small_recipe, small_sites
 
 RECIPE = small_recipe("private", steps=5)
@@ -38,19 +38,19 @@ def test_the_clipped_sum_equals_clipping_each_rows_own_gradient():
     x, y = (rng.normal(size=(12, 6)) * rng.lognormal(size=(12, 1))).astype(np.float32), rng.integers(-1, 3, 12)
 
     def own(x, y):
-        return join(jax.grad(lambda p: objective.rows(p, x[None], y[None], Balance(), Mode())[0])(parameters))
+        return join(jax.grad(lambda p: objective.rows(p, x[None], y[None], Given(), Mode())[0])(parameters))
 
     gradients = np.asarray(jax.jit(jax.vmap(own))(x, y))[y >= 0]
     lengths = np.linalg.norm(gradients, axis=1, keepdims=True)
     assert lengths.min() < 2 < lengths.max()
-    ours = jax.jit(lambda: join(clipped_sum(objective, parameters, x, y, Balance(), np.uint32(0), 2)))()
+    ours = jax.jit(lambda: join(clipped_sum(objective, parameters, x, y, Given(), np.uint32(0), 2)))()
     np.testing.assert_allclose(ours, (gradients * np.minimum(1, 2 / lengths)).sum(axis=0), atol=1e-5)
 
 
 def test_a_row_that_overflows_adds_nothing_to_the_clipped_sum():
     network = network_for("mlp", Layers(hidden=(7, 5)), 6, 3)
     parameters, x = network.split(network.initial(0))[0], np.random.default_rng(0).random((4, 6), np.float32)
-    total = jax.jit(lambda x, y: join(clipped_sum(Objective(network), parameters, x, y, Balance(), np.uint32(0), 2)))
+    total = jax.jit(lambda x, y: join(clipped_sum(Objective(network), parameters, x, y, Given(), np.uint32(0), 2)))
     for value in (np.nan, np.inf, 1e30):
         spoilt = np.where(np.arange(4)[:, None] == 3, np.float32(value), x)
         np.testing.assert_allclose(total(spoilt, np.array([0, 1, 2, 0])), total(x, np.array([0, 1, 2, -1])), atol=1e-6)

@@ -5,17 +5,24 @@ from scipy.stats import trim_mean
 
 from fedids.federation.coordinator.sums import add_replies
 from fedids.federation.protocol.messages import Sums
-from fedids.learners.networks.coordinator.combiners import defend
+from fedids.learners.networks.coordinator import combining
+from fedids.learners.networks.coordinator.screens import screened
+from fedids.learners.networks.coordinator.state import NetworkState
 from fedids.learners.sums import Expected
 from fedids.recipes.network import Defence
 
 
 def combined(updates, **settings):
-    replies = [{"weight": np.float32(2), "update": 2 * u, "statistics": np.zeros(0, np.float32)} for u in updates]
+    two, rng = np.float32(2), np.random.default_rng(0)
+    replies = [{"weight": two, "span": two, "update": 2 * u, "statistics": 2 * u} for u in updates]
     expected = Expected({name: np.zeros_like(array) for name, array in replies[0].items()}, keep_singles=True)
     total = add_replies([(str(i), Sums(sums=sums)) for i, sums in enumerate(replies)], expected)
-    total = defend(total, expected, Defence(**settings), np.random.default_rng(0))
-    return total.sums["update"] / total.sums["weight"], sorted(total.left_out)
+    defence = Defence().changed(**settings)
+    total = screened(total, expected, defence, rng)
+    result = combining.combined(defence, NetworkState.model_construct(weights=np.zeros(40)), total, 1, rng)
+    if "norm_clip" not in settings:
+        np.testing.assert_allclose(result.statistics, result.update, atol=1e-4)
+    return result.update, sorted(total.left_out)
 
 
 @given(st.integers(0, 99), st.integers(5, 11))

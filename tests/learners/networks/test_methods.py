@@ -12,8 +12,9 @@ import fedids
 from fedids.detection.detector import Calibration
 from fedids.learners.networks.encoding.encoder import Encoder
 from fedids.learners.networks.site.view import View
-from fedids.models.catalogue import MODELS
+from fedids.parts.registry import register_model
 from tests.learners.networks.toys import federate, frame, last_weights, plain, rows, site, trained, with_model
+from tests.registering import parts_restored
 
 ALGORITHMS = ["fedavg", "fedprox", "fednova", "scaffold"]
 
@@ -100,8 +101,9 @@ class Quadratic(eqx.Module):
 
 
 @pytest.mark.parametrize("momentum", [0, 0.5])
-def test_unequal_steps_mislead_fedavg_but_not_fednova_or_scaffold(monkeypatch, momentum):
-    monkeypatch.setitem(MODELS, "quadratic", Quadratic)
+@parts_restored()
+def test_unequal_steps_mislead_fedavg_but_not_fednova_or_scaffold(momentum):
+    register_model(Quadratic, "quadratic")
     sites = [site((np.full((size, 6), size), np.arange(size) % 3)) for size in (48, 144)]
     recipe = plain(model="quadratic", epochs=1, rate=0.01 * (1 - momentum), momentum=momentum, rounds=100)
     errors = {

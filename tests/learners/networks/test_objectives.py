@@ -7,9 +7,10 @@ from sklearn.utils.class_weight import compute_class_weight
 from fedids.learners.networks.batches import shuffled
 from fedids.learners.networks.encoding.encoder import Encoder
 from fedids.learners.networks.loop import Guide, Position, Trainer
-from fedids.learners.networks.objectives import Balance, Objective
+from fedids.learners.networks.objectives import Given, Objective
 from fedids.learners.rows import Rows
 from fedids.models.layers import Mode
+from fedids.recipes.losses import Standard
 from tests.learners.networks.toys import network, plain, rows
 
 X, Y = rows(16)
@@ -31,21 +32,21 @@ def test_focal_weighted_and_adjusted_losses_match_their_formulas(gamma, power, t
     shares = np.array([0.9, 0.09, 0.01])
     p = softmax(np.maximum(X @ w1 + b1, 0) @ w2 + b2 + tau * np.log(shares), axis=1)[np.arange(16), Y]
     weights = compute_class_weight("balanced", classes=np.arange(3), y=Y)[Y] ** power
-    balance = Balance.of(plain(class_weights=power, logit_adjustment=tau).network.loss, shares * 1e8, COUNTS)
-    found = jax.jit(lambda x: Objective(NETWORK, gamma).rows(parameters, x, Y, balance, Mode()))(X)
+    balance = Given.balancing(plain(class_weights=power, logit_adjustment=tau).network.loss, shares * 1e8, COUNTS)
+    found = jax.jit(lambda x: Objective(NETWORK, Standard(focal=gamma)).rows(parameters, x, Y, balance, Mode()))(X)
     np.testing.assert_allclose(found, -weights * (1 - p) ** gamma * np.log(p), rtol=1e-4, atol=1e-6)
 
 
 def test_focal_gradient_is_finite_on_rows_that_are_certain():
-    gradient, _ = jax.jit(Objective(NETWORK, 0.5).gradient)(
-        NETWORK.split(START * 100)[0], X, Y, Balance(), np.uint32(0)
+    gradient, _ = jax.jit(Objective(NETWORK, Standard(focal=0.5)).gradient)(
+        NETWORK.split(START * 100)[0], X, Y, Given(), np.uint32(0)
     )
     assert all(np.isfinite(array).all() for array in gradient)
 
 
 def test_class_weights_average_one_at_a_site_that_lacks_a_class():
     own = np.array([90, 0, 10])
-    assert Balance.of(plain(class_weights=0.5).network.loss, COUNTS, own).weights @ own == pytest.approx(100)
+    assert Given.balancing(plain(class_weights=0.5).network.loss, COUNTS, own).class_weights @ own == pytest.approx(100)
 
 
 def test_fedprox_adds_mu_times_the_distance_to_the_gradient():

@@ -12,7 +12,7 @@ from fedids.learners.networks.network import Network
 from fedids.learners.networks.objectives import Objective
 from fedids.learners.rows import Rows
 from fedids.models.layers import Dense
-from fedids.recipes.network import Layers
+from fedids.recipes.layers import Layers
 
 
 class HeadFirst(eqx.Module):

@@ -19,7 +19,7 @@ from fedids.federation.protocol.messages import Evaluate, Personalise
 from fedids.federation.protocol.transport import Transport
 from fedids.learners.catalogue import learner_named
 from fedids.learners.interface import CoordinatorHalf, Plan
-from fedids.learners.scores import accuracy, macro_f1
+from fedids.learners.scores import accuracy, macro_f1, mean_loss
 from fedids.learners.sums import Expected
 from fedids.packing import Arrays
 from fedids.recipes.schema import Recipe
@@ -67,7 +67,7 @@ class Coordinator:
                 validation_accuracy=accuracy(sums),
                 validation_class_accuracy=None if chosen is None else ratio(chosen.trace(), chosen.sum()),
                 validation_macro_f1=None if chosen is None else macro_f1(chosen),
-                validation_loss=ratio(sums["loss"], sums["verdicts"].sum()) if "loss" in sums else None,
+                validation_loss=mean_loss(sums),
                 rolled_back=result.rolled_back,
             )
             state = state.after(result, record)

@@ -88,7 +88,7 @@ def _check_inherited(recipe: Recipe, earlier: Earlier) -> None:
     now, then = recipe.flat(), earlier.recipe.flat()
     if changed := [
         key
-        for key in ("model", "planted", "features", *recipe.learner.inherited)
+        for key in ("model", "planted", "features", *recipe.learner.inherited())
         if now[key] != then.get(key, now[key])
     ]:
         raise InputError(f"The earlier run differs in {', '.join(changed)}. Leave --recipe and these settings out.")

@@ -35,7 +35,6 @@ from fedids.federation.training import (
 from fedids.federation.transport.flare.coordinator_end import CoordinatorEnd
 from fedids.federation.transport.flare.kits import Roster
 from fedids.federation.transport.flare.offer import Offer
-from fedids.learners.catalogue import check_available
 from fedids.recipes.load import Settings, load_recipe
 from fedids.recipes.schema import Recipe
 
@@ -134,8 +133,6 @@ def deployed_recipe(name: str | Path | Recipe, settings: Settings) -> Recipe:
     if part := simulation_only(recipe):
         remedy = "aggregation=masked" if recipe.summing.aggregation == "encrypted" else "hybrid=own"
         raise InputError(f"{part} is for simulations only. Add --set {remedy}.")
-    # An unknown model fails here, before anyone waits.
-    check_available(recipe)
     try:
         return load_recipe(name, {"aggregation": "masked", **settings})
     except InputError as error:

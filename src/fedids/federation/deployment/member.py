@@ -25,7 +25,6 @@ from fedids.federation.site.site import Site
 from fedids.federation.transport.flare.kits import Kit
 from fedids.federation.transport.flare.offer import Leaving, Offer
 from fedids.flows.table import Flows
-from fedids.learners.catalogue import check_available
 from fedids.learners.interface import Plan
 from fedids.packing import Stored
 from fedids.recipes.schema import Recipe
@@ -99,8 +98,6 @@ class Member:
         # A site that only redialled has its rows ready.
         if self._accepted and self._accepted[0] == terms:
             return self._accepted[1]
-        # Models are looked up by name among this site's own. An unknown one fails here.
-        check_available(recipe)
         if not known.run:
             check_affordable(self.kit.folder, self.policy, recipe)
         ledger = ledger_for(self.kit.folder, self.policy, recipe, None if self.staying else self.working)

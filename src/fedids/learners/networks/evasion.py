@@ -18,7 +18,7 @@ from fedids.learners.networks.scoring import Scorer
 from fedids.learners.networks.stored import Trained
 from fedids.learners.rows import Rows
 from fedids.learners.scores import log_odds
-from fedids.recipes.network import Layers
+from fedids.recipes.layers import Layers
 
 _BLOCK = 1024
 _COPY_STEPS = 2000

@@ -12,9 +12,10 @@ import optax
 
 from fedids.learners.networks.compiling import compiled
 from fedids.learners.networks.network import Network, join
-from fedids.learners.networks.objectives import Balance, Objective
+from fedids.learners.networks.objectives import Given, Objective
 from fedids.learners.networks.private import clipped_sum
-from fedids.recipes.schema import Recipe
+from fedids.recipes.losses import LOSSES
+from fedids.recipes.schema import Recipe, missing_part
 
 _STATISTICS_RATE = 0.1
 
@@ -36,7 +37,7 @@ class Guide(NamedTuple):
 
     encoder: Any
     rate: np.float32
-    balance: Balance = Balance()
+    given: Given = Given()
     # FedProx pulls toward `anchor` with strength `mu`.
     anchor: np.ndarray | None = None
     mu: np.float32 | None = None
@@ -64,9 +65,11 @@ class Trainer:
 
     @classmethod
     def of(cls, recipe: Recipe, network: Network) -> "Trainer":
+        if recipe.network.loss.function.loss not in LOSSES.parts:
+            raise missing_part(LOSSES, recipe.network.loss.function.loss)
         loss, local = recipe.network.loss, recipe.network.local
         return cls(
-            Objective(network, loss.focal, loss.adversarial),
+            Objective(network, loss.function, loss.adversarial),
             optimiser=local.optimiser,
             momentum=local.momentum,
             weight_decay=local.weight_decay,
@@ -115,7 +118,7 @@ def _run(trainer: Trainer, weights: jax.Array, state: jax.Array, guide: Guide, b
 
     def step(i: jax.Array, carry: Any) -> Any:
         parameters, statistics, state = carry
-        batch = encode(batches.values[i]), batches.labels[i], guide.balance, batches.seed + i.astype(jnp.uint32)
+        batch = encode(batches.values[i]), batches.labels[i], guide.given, batches.seed + i.astype(jnp.uint32)
         if batches.noise is None:
             gradient, seen = objective.gradient(parameters, *batch)
             statistics = optax.incremental_update(seen, statistics, _STATISTICS_RATE)

@@ -12,8 +12,7 @@ import numpy as np
 from fedids.errors import InputError
 from fedids.models.catalogue import MODELS, Factory
 from fedids.models.layers import Mode
-from fedids.recipes.network import Layers
-from fedids.recipes.network_rules import reconstructs
+from fedids.recipes.layers import Layers
 
 # A model's arrays, then the running statistics of its batch normalisations.
 Parts = tuple[list[jax.Array], list[jax.Array]]
@@ -22,7 +21,7 @@ Parts = tuple[list[jax.Array], list[jax.Array]]
 class Network:
     def __init__(self, name: str, factory: Factory, layers: Layers, inputs: int, outputs: int):
         self._factory, self._layers, self._inputs, self._outputs = factory, layers, inputs, outputs
-        self.reconstructs = reconstructs(name)
+        self.reconstructs = layers.reconstructs
         model = self._build(0, outputs)
         arrays, self._fixed = eqx.partition(model, eqx.is_inexact_array)
         leaves, self._tree = jax.tree.flatten(arrays)
@@ -91,16 +90,7 @@ def join(arrays: list[jax.Array]) -> jax.Array:
 
 def network_for(name: str, layers: Layers, inputs: int, outputs: int) -> Network:
     """The same architecture gives the same network, and with it its compiled functions."""
-    return _shared_network(name, factory_named(name), layers, inputs, outputs)
-
-
-def factory_named(name: str) -> Factory:
-    if name not in MODELS:
-        raise InputError(
-            f"There is no model '{name}'. Choose from trees, {', '.join(MODELS)}, "
-            "or use Python, and call fedids.register_model with your own before training or loading."
-        )
-    return MODELS[name]
+    return _shared_network(name, MODELS[name], layers, inputs, outputs)
 
 
 _shared_network = lru_cache(maxsize=64)(Network)

@@ -2,13 +2,17 @@
 
 from typing import Annotated
 
+import numpy as np
 from pydantic import Field, PositiveInt
 
 from fedids.packing import Array, Arrays, Record
+from fedids.recipes.combiners import Combiner
 
 # The steps of a round. A site answers each under this number alone, so that no round can be replayed.
 MEMBERS_STEP = 0
 TRAIN_STEP = 1
+# In an answer to `train`, it begins the name of each array that the combiner asked for.
+MEASURE = "measure/"
 
 
 class Statistic(Record):
@@ -42,3 +46,9 @@ class Train(Check):
     steps: PositiveInt
     # SCAFFOLD's mean of the members' control variates.
     variate: Array | None = None
+
+
+def measured(combiner: Combiner, update: np.ndarray, weight: float = 1) -> Arrays:
+    """What the combiner has a site send beside its update. It sees nothing else, so `epsilon` covers it."""
+    measures = combiner.measure(update.copy())
+    return {MEASURE + name: np.asarray(np.multiply(array, weight), np.float32) for name, array in measures.items()}

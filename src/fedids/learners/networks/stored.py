@@ -1,13 +1,15 @@
 """A trained network as a model: its shape, its encoder and its weights."""
 
+from typing import Any
+
 import numpy as np
 
 from fedids.learners.interface import Model, Plan
 from fedids.learners.networks.encoding.encoder import Encoder
 from fedids.learners.networks.network import Network, network_for
 from fedids.packing import Array, Arrays, Record
-from fedids.recipes.network import Layers
-from fedids.recipes.schema import NETWORK
+from fedids.recipes.layers import ARCHITECTURES, Layers
+from fedids.recipes.schema import LEARNERS, NETWORK, missing_part
 
 
 class Trained(Record):
@@ -15,6 +17,8 @@ class Trained(Record):
     hidden: tuple[int, ...]
     batch_norm: bool
     dropout: float
+    # The further settings of a model of one's own.
+    settings: dict[str, Any] | None = None
     outputs: int
     encoder: Arrays
     weights: Array
@@ -24,15 +28,15 @@ class Trained(Record):
 
     @classmethod
     def of(cls, plan: Plan, encoder: Arrays, weights: np.ndarray) -> "Trained":
-        layers = plan.recipe.network.layers
+        layers = plan.recipe.network.layers.flat()
+        usual = {key: layers.pop(key) for key in Layers.model_fields}
         return cls(
             architecture=plan.recipe.model,
-            hidden=layers.hidden,
-            batch_norm=layers.batch_norm,
+            **usual,
+            settings=layers or None,
             outputs=len(plan.classes),
             encoder=encoder,
             weights=weights,
-            dropout=layers.dropout,
         )
 
     @property
@@ -40,9 +44,15 @@ class Trained(Record):
         return Model.of(self, learner=NETWORK)
 
     @property
+    def layers(self) -> Layers:
+        if self.architecture not in ARCHITECTURES.parts:
+            raise missing_part(LEARNERS, self.architecture)
+        usual = {key: getattr(self, key) for key in Layers.model_fields}
+        return ARCHITECTURES.parts[self.architecture](**usual, **(self.settings or {}))
+
+    @property
     def network(self) -> Network:
-        layers = Layers(hidden=self.hidden, batch_norm=self.batch_norm, dropout=self.dropout)
-        return network_for(self.architecture, layers, Encoder(**self.encoder).width, self.outputs)
+        return network_for(self.architecture, self.layers, Encoder(**self.encoder).width, self.outputs)
 
     def check(self, fields: int, classes: int) -> None:
         """Raises ValueError unless the parts fit together."""
@@ -50,7 +60,7 @@ class Trained(Record):
         if self.outputs != classes:
             raise ValueError(f"the model has {self.outputs} outputs for {classes} classes")
         size = self.network.size
-        require(self.weights, (size,), "weights")
+        require(self.weights, (size,), f"weights for {self.architecture}")
         if self.own is not None or self.mix is not None:
             sets = 1 if self.own is None else max(1, self.own.size // size)
             require(self.own, (sets, size), "own weights")

@@ -8,6 +8,7 @@ from fedids.recipes.schema import Recipe
 DECLINES = {
     b"policy": "its policy refuses this run",
     b"pace": "its policy allows no new cycle yet",
+    b"parts": "it lacks a part that the recipe names; its operator must name that module with --module",
     b"budget": "its privacy budget does not cover this run",
     b"roster": "its roster differs from the run's; send it the current roster.json",
     b"data": "it cannot use its logs; its own log says why",

@@ -6,6 +6,7 @@ from fedids.federation.protocol.masking import floor
 from fedids.federation.site.policy import POLICY, Policy
 from fedids.federation.transport.flare.kits import ROSTER, Kit
 from fedids.federation.transport.flare.offer import Declining, Offer
+from fedids.recipes.schema import missing_parts
 from fedids.wording import listed
 
 log = logging.getLogger("fedids")
@@ -13,6 +14,14 @@ log = logging.getLogger("fedids")
 
 def check_terms(offer: Offer, kit: Kit, policy: Policy) -> None:
     """Raises Declining."""
+    # An offer only names its parts. Their code is what this site's operator has loaded, or nothing.
+    named = offer.recipe.flat()
+    if missing := [f"{slot.key}={slot.name_in(named)[:60]!a}" for slot in missing_parts(named)]:
+        raise Declining(
+            b"parts",
+            f"The run needs {' and '.join(missing)}, which is not built in. "
+            "If you have its code and trust it, name that file with --module.",
+        )
     if objection := policy.objection(offer.recipe, offer.quorum):
         raise Declining(b"policy", f"{kit.folder / POLICY} refuses this run: {objection}")
     if offer.recipe.summing.aggregation != "masked":

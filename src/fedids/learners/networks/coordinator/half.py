@@ -8,7 +8,7 @@ import numpy as np
 from fedids.learners.interface import Beginning, Model, Plan, RoundResult, Sites
 from fedids.learners.networks.coordinator import rounds
 from fedids.learners.networks.coordinator.buffered import Buffer
-from fedids.learners.networks.coordinator.combiners import defend
+from fedids.learners.networks.coordinator.screens import screened
 from fedids.learners.networks.coordinator.start import first_state
 from fedids.learners.networks.coordinator.state import NetworkState
 from fedids.learners.networks.encoding.encoder import Encoder
@@ -34,8 +34,9 @@ class NetworkCoordinator:
 
     def round(self, sites: Sites, state: Parcel) -> RoundResult:
         before = self._with_members(sites, state.open(NetworkState))
-        answers = self._gather(sites, before)
-        after, wrecked = rounds.advance(self.settings, before, answers, sites.round)
+        rng = np.random.default_rng([self.plan.seed, sites.round])
+        answers = self._gather(sites, before, rng)
+        after, wrecked = rounds.advance(self.settings, before, answers, sites.round, rng)
         patience = self.settings.combining.round_patience
         last = sites.round == self.settings.rounds or 0 < patience <= after.rounds_since_least
         if wrecked or last:
@@ -52,10 +53,9 @@ class NetworkCoordinator:
             notes.append(f"The last model was wrecked, so the detector is that of round {last.version}.")
         return Trained.of(self.plan, last.encoder, last.weights).model if last.version else None, notes
 
-    def _gather(self, sites: Sites, state: NetworkState) -> rounds.Answers:
+    def _gather(self, sites: Sites, state: NetworkState, rng: np.random.Generator) -> rounds.Answers:
         task = rounds.train_task(self.settings, state, sites.round)
         expected = rounds.expected_update(self.plan, state, network_of(self.plan, Encoder(**state.encoder)).trained)
-        rng = np.random.default_rng([self.plan.seed, sites.round])
         count = max(round(self.settings.combining.site_fraction * len(sites.names)), sites.fewest)
         # In asynchronous rounds, the sites that are still training take up places.
         idle = [i for i in rng.permutation(len(sites.names)) if sites.names[i] not in self._buffer.busy]
@@ -66,8 +66,7 @@ class NetworkCoordinator:
             return self._buffer.gather(sites, task, among, expected)
 
         total = sites.ask("train", Parcel.of(task), expected, among, TRAIN_STEP)
-        if self.settings.defence.needs_single_replies:
-            total = defend(total, expected, self.settings.defence, rng, sites.suspects)
+        total = screened(total, expected, self.settings.defence, rng, sites.suspects)
         counted = dict.fromkeys(total.counted, sites.round)
         return rounds.Answers(total, task, counted, rounds.variate_change(task, total.sums))
 

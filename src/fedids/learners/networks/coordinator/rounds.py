@@ -8,10 +8,11 @@ import numpy as np
 
 from fedids.learners.interface import Plan
 from fedids.learners.networks.compression import with_update
+from fedids.learners.networks.coordinator.combining import combined
 from fedids.learners.networks.coordinator.server import server_step
 from fedids.learners.networks.coordinator.state import NetworkState
-from fedids.learners.networks.questions import Train
-from fedids.learners.scores import accuracy, empty_check
+from fedids.learners.networks.questions import Train, measured
+from fedids.learners.scores import accuracy, empty_check, mean_loss
 from fedids.learners.sums import Expected, Total
 from fedids.packing import Arrays
 from fedids.recipes.network import NetworkSettings
@@ -56,6 +57,9 @@ def expected_update(plan: Plan, state: NetworkState, trained: int) -> Expected:
     template = {name: np.zeros(shape, np.float32) for name, shape in floats.items()}
     template |= {name: np.zeros((), np.int64) for name in ("rows", "lost")}
     template |= empty_check(len(plan.classes), plan.recipe.private)
+    with np.errstate(all="ignore"):
+        measures = measured(settings.defence.combiner, template["update"])
+    template |= {name: np.zeros_like(array) for name, array in measures.items()}
     # The span scales the whole round's update, so it is held to what the recipe's steps can give.
     if not settings.combining.sends_change_per_step:
         spans = 1.0, 1.0
@@ -101,12 +105,13 @@ def judged(
         return None
     # Early rounds swing widely, so only an accuracy that has held for two rounds sets the bar.
     bar = max(min(score, state.last_accuracy), state.good_accuracy)
-    return state.replace(good_version=version, good_weights=weights, good_accuracy=bar)
+    return state.replace(good_version=version, good_weights=weights, good_memory=state.memory, good_accuracy=bar)
 
 
 def rolled_back(state: NetworkState, round: int) -> NetworkState:
     """The sites' variates and residues took part in the wreck too, so all start afresh."""
-    return afresh(state, round).replace(version=state.good_version, weights=state.good_weights, moments={})
+    good = {"version": state.good_version, "weights": state.good_weights, "memory": state.good_memory}
+    return afresh(state, round).replace(**good, moments={})
 
 
 def afresh(state: NetworkState, round: int) -> NetworkState:
@@ -115,7 +120,9 @@ def afresh(state: NetworkState, round: int) -> NetworkState:
     return state.replace(variate=variate, afresh_after=round)
 
 
-def advance(settings: NetworkSettings, state: NetworkState, answers: Answers, round: int) -> tuple[NetworkState, bool]:
+def advance(
+    settings: NetworkSettings, state: NetworkState, answers: Answers, round: int, rng: np.random.Generator
+) -> tuple[NetworkState, bool]:
     """The next state, and whether the round was rolled back."""
     sums, task = answers.total.sums, answers.task
     accepted = judged(settings, state, task.version, task.weights, accuracy(sums))
@@ -126,12 +133,12 @@ def advance(settings: NetworkSettings, state: NetworkState, answers: Answers, ro
         return state, False
 
     with np.errstate(over="ignore", invalid="ignore"):
-        update = sums["update"] * (sums["span"] / sums["weight"] / sums["weight"])
+        update, statistics, memory = combined(settings.defence, state, answers.total, round, rng)
         step, moments = server_step(settings.combining, update, tuple(state.moments.values()))
-        if sums["statistics"].size and round == settings.rounds:
+        if statistics.size and round == settings.rounds:
             # Batch-norm statistics were measured at the sites' weights, so the run must end at their mean.
             step = update
-        weights = np.concatenate([state.weights[: len(step)] + step, sums["statistics"] / sums["weight"]])
+        weights = np.concatenate([state.weights[: len(step)] + step, statistics])
     if not np.isfinite(weights).all():
         return rolled_back(state, round), True
 
@@ -141,14 +148,13 @@ def advance(settings: NetworkSettings, state: NetworkState, answers: Answers, ro
         intact = not sums["lost"] and set(answers.rounds) <= set(state.members)
         state = state.replace(variate=variate, members=state.members if intact else ())
     named = {str(place): array for place, array in enumerate(moments)}
-    return state.replace(version=round, weights=weights, moments=named), False
+    return state.replace(version=round, weights=weights, moments=named, memory=memory), False
 
 
 def _with_validation(state: NetworkState, sums: Arrays) -> NetworkState:
     state = state.replace(last_accuracy=accuracy(sums) or 0)
-    if "loss" not in sums or not sums["verdicts"].sum():
+    if (loss := mean_loss(sums)) is None:
         return state
-    loss = float(sums["loss"] / sums["verdicts"].sum())
     if state.least_loss is None or loss < state.least_loss:
         return state.replace(least_loss=loss, rounds_since_least=0)
     return state.replace(rounds_since_least=state.rounds_since_least + 1)

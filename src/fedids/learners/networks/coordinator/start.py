@@ -15,6 +15,7 @@ from fedids.learners.networks.questions import Statistic
 from fedids.learners.networks.stored import Trained, network_of
 from fedids.learners.sums import Expected
 from fedids.packing import Arrays, Parcel
+from fedids.recipes.combiners import FEWEST_TO_DEFEND, ByRank
 
 
 def first_state(plan: Plan, sites: Sites, beginning: Beginning) -> tuple[NetworkState, list[str]]:
@@ -70,7 +71,9 @@ def _idle_parts(plan: Plan, encoder: Encoder, sites: int) -> list[str]:
     if not encoder.slope.any() and encoder.indicator is None:
         cause = "stands clear of the noise" if plan.recipe.private else "varies"
         notes.append(f"No field {cause} in the training flows, so every flow gets the same score. Train on more flows.")
-    if settings.defence.needs_single_replies and round(settings.combining.site_fraction * sites) < 3:
+    defence = settings.defence
+    defends = defence.screen != "none" or defence.norm_clip or isinstance(defence.combiner, ByRank)
+    if defends and round(settings.combining.site_fraction * sites) < FEWEST_TO_DEFEND:
         notes.append("A round with fewer than three sites has no defence: their updates are simply averaged.")
     return notes
 

@@ -14,6 +14,8 @@ class NetworkState(Record):
     version: int = 0
     # The server optimiser's arrays, by their place.
     moments: Arrays = {}
+    # What the combiner keeps between rounds.
+    memory: Arrays = {}
 
     # SCAFFOLD: the weighted mean of the members' variates, and their total weight. No members: it must be rebuilt.
     variate: Array | None = None
@@ -25,6 +27,7 @@ class NetworkState(Record):
     # The last model that passed validation, and the best accuracy that the next is held to.
     good_version: int = 0
     good_weights: Array
+    good_memory: Arrays = {}
     good_accuracy: float = 0
     last_accuracy: float = 0
     # For `round_patience`: the least validation loss, and how many rounds have measured a higher one since.

@@ -35,8 +35,7 @@ def check_question(plan: Plan, question: Question) -> None:
 def check_model(plan: Plan, trained: Trained) -> None:
     """Raises ValueError."""
     _encoder(plan, trained.encoder)
-    allowed = Trained.of(plan, trained.encoder, trained.weights)
-    if trained.model.values != allowed.model.values:
+    if trained.architecture != plan.recipe.model or trained.layers != plan.recipe.network.layers:
         raise ValueError("the model's shape is not the recipe's")
     trained.check(len(plan.fields), len(plan.classes))
 

@@ -4,7 +4,6 @@ import numpy as np
 
 from fedids.learners.networks import batches
 from fedids.learners.networks.loop import Guide, Position
-from fedids.learners.networks.objectives import Balance
 from fedids.learners.networks.scoring import Scorer, blend
 from fedids.learners.networks.site.view import View
 from fedids.learners.networks.stored import Trained
@@ -24,11 +23,11 @@ _RATES = (0.5, 0.25, 0.05)
 def fine_tune(view: View, weights: np.ndarray, class_counts: np.ndarray) -> np.ndarray:
     settings, rows = view.plan.recipe.network, view.resampled
     rng = np.random.default_rng([view.local.secret, 0])
-    balance = Balance.of(settings.loss, class_counts, rows.class_counts(len(class_counts)))
+    given = view.given(weights, class_counts, settings.rounds, previous=None)
     steps = -(-settings.own.hybrid_steps // len(_RATES))
     position = Position(weights)
     for share in _RATES:
-        guide = Guide(view.device_encoder, np.float32(settings.local.rate * share), balance)
+        guide = Guide(view.device_encoder, np.float32(settings.local.rate * share), given)
         position = view.trainer.train(position, guide, batches.shuffled(rows, steps, settings.local.batch, rng))
     return position.weights if np.isfinite(position.weights).all() else weights
 

@@ -10,8 +10,7 @@ from fedids.learners.interface import Privacy
 from fedids.learners.networks import batches
 from fedids.learners.networks.compression import pack, unpack
 from fedids.learners.networks.loop import Guide, Position
-from fedids.learners.networks.objectives import Balance
-from fedids.learners.networks.questions import Train
+from fedids.learners.networks.questions import Train, measured
 from fedids.learners.networks.site.view import View
 from fedids.learners.scores import accuracy
 from fedids.packing import Arrays
@@ -29,7 +28,8 @@ class LocalRound:
     view: View
     task: Train
     round: int
-    # From the last counted round: SCAFFOLD's `variate`, and the `residue` that compression held back.
+    # From the last counted round: SCAFFOLD's `variate`, the `residue` that compression held back, and the
+    # `previous` weights if the loss wants them.
     carried: Arrays
     rng: np.random.Generator
 
@@ -59,13 +59,16 @@ class LocalRound:
             # It follows what was really sent, which is all that the coordinator's variate can follow.
             change = update * np.float32(-1 / (task.rate * span)) - task.variate
             carried["variate"] = change + carried["variate"] if "variate" in carried else change
+        if self._settings.loss.function.remembers:
+            # Weights that diverged would spoil every later round.
+            carried["previous"] = result.weights if np.isfinite(result.weights).all() else task.weights
         answer = {
             "weight": np.asarray(weight),
             "span": np.asarray(weight * span, np.float32),
             "statistics": result.weights[trained:] * weight,
             "rows": np.asarray(result.rows, np.int64),
         }
-        return answer | sent, carried
+        return answer | sent | measured(self._settings.defence.combiner, update, float(weight)), carried
 
     def _train(self) -> _Result:
         view, local, rows = self.view, self._settings.local, self.view.resampled
@@ -96,12 +99,9 @@ class LocalRound:
         return _Result(weights, steps, round(steps * settings.sampling * privacy.rows))
 
     def _guide(self, steps: int) -> Guide:
-        view, task, loss = self.view, self.task, self._settings.loss
-        guide = Guide(view.device_encoder, np.float32(task.rate))
-        balanced = loss.logit_adjustment or loss.class_weights or task.class_counts.min() < 0
-        if balanced and not view.network.reconstructs:
-            own = task.class_counts if view.local.privacy else view.resampled.class_counts(len(task.class_counts))
-            guide = guide._replace(balance=Balance.of(loss, task.class_counts, own))
+        view, task = self.view, self.task
+        given = view.given(task.weights, task.class_counts, self.round, self.carried.get("previous"))
+        guide = Guide(view.device_encoder, np.float32(task.rate), given)
         if self._settings.combining.algorithm == "fedprox":
             guide = guide._replace(anchor=task.weights, mu=np.float32(self._settings.combining.mu))
         if task.variate is not None:

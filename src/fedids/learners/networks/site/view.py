@@ -13,14 +13,12 @@ from fedids.learners.networks.encoding.resampling import smote
 from fedids.learners.networks.encoding.statistics import Sample
 from fedids.learners.networks.loop import Trainer
 from fedids.learners.networks.network import Network
+from fedids.learners.networks.objectives import Given
 from fedids.learners.networks.scoring import Scorer
 from fedids.learners.networks.stored import network_of
-from fedids.learners.rows import MOST_ROWS, Labelled, Rows
+from fedids.learners.rows import CHECK_ROWS, MOST_ROWS, Labelled, Rows
 from fedids.learners.scores import Scores, check, empty_check
 from fedids.packing import Arrays
-
-# A round's check takes at most this many validation rows.
-_CHECK_ROWS = 1024
 
 
 @dataclass(eq=False)
@@ -78,6 +76,23 @@ class View:
         rows = self.local.privacy.rows if self.local.privacy else len(self.train)
         return min(rows, 1 if combining.weighting == "equal" else combining.weight_limit)
 
+    def given(self, shared: np.ndarray, class_counts: np.ndarray, round: int, previous: np.ndarray | None) -> Given:
+        """What the loss knows, in training that starts from the `shared` weights."""
+        settings = self.plan.recipe.network.loss
+        # Through a site's exact counts, one row would change the loss of all the others.
+        own = class_counts.clip(0) if self.plan.recipe.private else self.resampled.class_counts(len(class_counts))
+        given = Given() if self.network.reconstructs else Given.balancing(settings, class_counts, own)
+        if self.trainer.objective.built_in:
+            return given
+        if settings.function.remembers:
+            given = given._replace(previous=shared if previous is None else previous)
+        return given._replace(
+            shared=shared,
+            site_counts=own.astype(np.float32),
+            class_counts=class_counts.clip(0).astype(np.float32),
+            round=np.int32(round),
+        )
+
     def sample(self) -> Sample:
         classes = len(self.plan.classes)
         return Sample(
@@ -102,4 +117,4 @@ class View:
     @cached_property
     def _checked(self) -> Labelled:
         # In a sample of fixed size, one row would push another out, which privacy does not allow.
-        return self.local.validation.sample(None if self.plan.recipe.private else _CHECK_ROWS)
+        return self.local.validation.sample(None if self.plan.recipe.private else CHECK_ROWS)
