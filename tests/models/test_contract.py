@@ -74,7 +74,7 @@ def test_an_unknown_model_is_refused_with_the_remedy():
 
 
 def test_recipes_know_every_built_in_model():
-    assert list(ARCHITECTURES.parts) == BUILT_IN
+    assert list(ARCHITECTURES.parts) == list(MODELS)
 
 
 def test_a_built_in_name_cannot_be_taken():

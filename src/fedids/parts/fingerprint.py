@@ -31,7 +31,7 @@ _LIBRARIES = (
     sysconfig.get_path("stdlib"),
     *site.getsitepackages(),
     site.getusersitepackages(),
-    Path(__file__).parents[1],
+    str(Path(__file__).parents[1]),
 )
 _PLAIN = (str, bytes, Number, PurePath, Enum, range, type(None))
 # Pydantic and `abc` put these on a class, and change them when it is first used.

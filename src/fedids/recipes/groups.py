@@ -141,6 +141,6 @@ def group_of(field: FieldInfo, flat: Settings = _DEFAULTS) -> type[Group] | None
     """The class of a field that holds a group, or None for a setting."""
     if slot := slot_of(field):
         return slot.named(slot.name_in(flat))
-    kind = field.annotation
+    kind: Any = field.annotation
     # Not issubclass, which is slow to say no for a pydantic class.
     return kind if Group in getattr(kind, "__mro__", ()) else None

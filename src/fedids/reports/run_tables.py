@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from fedids.detection.figures import Headline, ModelFigures, RunMetrics, Share, SiteFigures
 from fedids.recipes.load import acting
-from fedids.recipes.schema import Recipe, defaults_for
+from fedids.recipes.schema import Recipe
 from fedids.reports import parts
 from fedids.reports.document import Row, count, percent, tabled
 from fedids.reports.parts import Parts
@@ -156,7 +156,7 @@ def _fairness(models: Mapping[str, ModelFigures]) -> Iterator[Row]:
 
 def _settings(recipe: Recipe) -> list[Row]:
     """Those that differ from their default come first."""
-    defaults = defaults_for(recipe.model)
+    defaults = recipe.defaults()
     changed: list[Row] = []
     usual: list[Row] = []
     for key, value in acting(recipe.flat()).items():
