@@ -5,6 +5,7 @@ import socket
 import sqlite3
 import zlib
 
+from fedids.operations import contexts
 from fedids.operations.alerts import migration, tables
 from fedids.operations.alerts.silences import UNKNOWN_SITE
 from fedids.operations.following.position import Mark, Position
@@ -21,10 +22,7 @@ _TABLES = (
     "CREATE TABLE inherited (alert PRIMARY KEY, stream, src, first, last)",
     # `flows` counts all that a follower has read. `inherited` says that it goes on from a position of format 1.
     "CREATE TABLE positions (log PRIMARY KEY, sensor, flows, position, reader, inherited)",
-    # A follower's host context: its first row is a whole state, and each later one holds changes.
-    # Commands on whole files keep one row for each sensor.
-    "CREATE TABLE contexts (number INTEGER PRIMARY KEY, log, content)",
-    "CREATE INDEX contexts_by_log ON contexts (log)",
+    *contexts.SCHEMA,
     """CREATE TABLE health
     (log PRIMARY KEY, sensor, site, detector, flows, last_flow, last_read, behind, heartbeat, quiet, stopped)""",
     "CREATE TABLE outbox (number INTEGER PRIMARY KEY AUTOINCREMENT, target, body, alert)",

@@ -9,6 +9,7 @@ import polars as pl
 
 from fedids.flows.pipeline import Pipeline
 from fedids.flows.values import read_values
+from fedids.operations import contexts
 from fedids.operations.alerts.alert import Alert
 from fedids.operations.alerts.silences import UNKNOWN_SITE
 from fedids.operations.following.pipe import standard_input
@@ -49,8 +50,7 @@ def _read(monitor: Monitor) -> set[str]:
     pipeline = Pipeline(fields, options.reading.home)
     # One file an hour, from cron, must show a slow beacon as the whole day does. So a store keeps the host context.
     key = f"whole files of {options.sensor or 'this machine'}"
-    if kept := monitor.store.db.execute("SELECT content FROM contexts WHERE log = ?", (key,)).fetchone():
-        pipeline.restore(kept[0])
+    _restore(monitor, pipeline, key)
     reached = pipeline.reached
     if piped:
         batches = standard_input(fields, options.reading)
@@ -69,9 +69,16 @@ def _read(monitor: Monitor) -> set[str]:
             found.update(holding, (alert.id for alert in grown))
     if options.store and pipeline.reached > reached:
         with monitor.store.writing():
-            monitor.store.db.execute("DELETE FROM contexts WHERE log = ?", (key,))
-            monitor.store.db.execute("INSERT INTO contexts (log, content) VALUES (?, ?)", (key, pipeline.state()))
+            contexts.replace(monitor.store.db, key, pipeline.state())
     return found
+
+
+def _restore(monitor: Monitor, pipeline: Pipeline, key: str) -> None:
+    # In a transaction, since another command may be replacing the pieces.
+    with monitor.store.writing():
+        state, _ = contexts.read(monitor.store.db, key)
+    if state:
+        pipeline.restore(state)
 
 
 def _keep_and_send(monitor: Monitor, ids: list[str]) -> None:

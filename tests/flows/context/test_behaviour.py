@@ -173,7 +173,9 @@ def test_a_long_journal_gives_way_to_a_whole_state():
     context = Context(FIELDS)
     context.state()
     context.step(calls(range(60_000)))
-    assert context.changes() is None
+    assert context.journal_is_long
+    context.state()
+    assert not context.journal_is_long
 
 
 def test_a_state_of_the_host_context_alone_still_restores():

@@ -24,6 +24,7 @@ _LONGEST_LINE = 1024
 _SHORT_JOURNAL = 50_000
 # Beyond that, a journal may hold one flow for each so many bytes of the state that it follows.
 _BYTES_PER_FLOW = 64
+_MOST_UNSAVED = 2_000_000
 
 
 class Enricher(Protocol):
@@ -58,17 +59,23 @@ class Context:
         self.fields = tuple(field for enricher in self._enrichers.values() for field in enricher.fields)
         self.horizon = max((enricher.horizon for enricher in self._enrichers.values()), default=0)
         self._columns = {name for enricher in self._enrichers.values() for name in enricher.columns}
-        # The flows that no stored piece holds yet, and how many more the journal may take. None is kept until
-        # the state has been stored once.
-        self._unsaved: list[pl.DataFrame] = []
-        self._room = -1
+        # The flows that no stored piece holds yet. None until the state has been stored once.
+        self._unsaved: list[pl.DataFrame] | None = None
+        # How many flows have come since that state, and how many may.
+        self._journal = self._longest_journal = 0
+
+    @property
+    def journal_is_long(self) -> bool:
+        """Whether it is time to store a whole `state` again, so that a restart has less to replay."""
+        return self._journal > self._longest_journal
 
     def step(self, about: pl.DataFrame) -> np.ndarray:
         """One row of `self.fields` for each flow."""
-        self._room -= len(about)
-        if self._room < 0:
-            self._unsaved.clear()
-        else:
+        self._journal += len(about)
+        # If nobody collects the changes, they must not fill the memory.
+        if self._unsaved and self.journal_is_long and sum(map(len, self._unsaved)) > _MOST_UNSAVED:
+            self._unsaved = None
+        if self._unsaved is not None:
             self._unsaved.append(about.select(name for name in about.columns if name in self._columns))
         parts = [enricher.step(about).T for enricher in self._enrichers.values()]
         if len(parts) == 1:
@@ -95,9 +102,9 @@ class Context:
     def changes(self) -> bytes | None:
         """What happened since the last `state` or `changes`, at a cost that follows the number of new flows.
 
-        None means that it is time to store a whole `state` instead.
+        None means that it is not known, so that a whole `state` must be stored instead.
         """
-        if self._room < 0:
+        if self._unsaved is None:
             return None
         buffer = io.BytesIO()
         if self._unsaved:
@@ -112,15 +119,15 @@ class Context:
             self._enrichers[group].load(states[group])
         self._start_journal(state)
         # Batching does not matter, so replaying the flows leads to the very state that they left.
-        if journal := [pl.read_ipc_stream(bytes(content)) for content in map(_opened, changes) if content]:
-            self.step(pl.concat(journal, how="diagonal_relaxed"))
-        self._unsaved.clear()
-        if self._enrichers.keys() != states.keys():
-            self._room = -1
+        self._unsaved = None
+        for content in filter(None, map(_opened, changes)):
+            self.step(pl.read_ipc_stream(bytes(content)))
+        if self._enrichers.keys() == states.keys():
+            self._unsaved = []
 
     def _start_journal(self, state: bytes) -> None:
-        self._unsaved.clear()
-        self._room = max(_SHORT_JOURNAL, len(state) // _BYTES_PER_FLOW)
+        self._unsaved, self._journal = [], 0
+        self._longest_journal = max(_SHORT_JOURNAL, len(state) // _BYTES_PER_FLOW)
 
 
 def _enricher(group: str, home: Sequence[str]) -> Enricher:

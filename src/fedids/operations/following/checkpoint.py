@@ -4,15 +4,16 @@ It is stored once a second. The flows after it are read again after a kill, and 
 counted twice.
 """
 
-import sqlite3
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from fedids.flows.stream import FlowStream
+from fedids.operations import contexts
 from fedids.operations.following.position import Position
+from fedids.operations.store import Store
 
 
 class Checkpoint(NamedTuple):
-    log: str
     sensor: str
     flows: int
     position: Position
@@ -20,26 +21,45 @@ class Checkpoint(NamedTuple):
     inherited: bool = False
 
 
-def restore(db: sqlite3.Connection, log: str, stream: FlowStream) -> Checkpoint | None:
-    """The last checkpoint of `log`, with `stream` put back to it."""
-    query = "SELECT sensor, flows, position, reader, inherited FROM positions WHERE log = ?"
-    if (row := db.execute(query, (log,)).fetchone()) is None:
-        return None
-    sensor, flows, position, reader, inherited = row
-    pieces = (content for (content,) in db.execute("SELECT content FROM contexts WHERE log = ? ORDER BY number", [log]))
-    stream.restore(reader, next(pieces, None), pieces)
-    return Checkpoint(log, sensor, flows, Position.parse(position), bool(inherited))
+class Checkpoints:
+    """Those of one log, with `stream` as its reader."""
 
+    def __init__(self, store: Store, log: str, stream: FlowStream) -> None:
+        self._store, self._log, self._stream = store, log, stream
+        # The steps that are left of storing a whole host context.
+        self._steps: Iterator[None] | None = None
 
-def save(db: sqlite3.Connection, checkpoint: Checkpoint, stream: FlowStream) -> None:
-    """Part of the caller's transaction."""
-    log, sensor, flows, position, inherited = checkpoint
-    row = log, sensor, flows, position.text(), stream.state(), inherited
-    db.execute("REPLACE INTO positions VALUES (?, ?, ?, ?, ?, ?)", row)
-    has_state = db.execute("SELECT 1 FROM contexts WHERE log = ?", (log,)).fetchone()
-    # The whole context can be hundreds of megabytes, so as a rule only its changes are added.
-    content = stream.context.changes() if has_state else None
-    if content is None:
-        db.execute("DELETE FROM contexts WHERE log = ?", (log,))
-        content = stream.context.state()
-    db.execute("INSERT INTO contexts (log, content) VALUES (?, ?)", (log, content))
+    def restore(self) -> Checkpoint | None:
+        """The last one, with the stream put back to it."""
+        query = "SELECT sensor, flows, position, reader, inherited FROM positions WHERE log = ?"
+        if (row := self._store.db.execute(query, (self._log,)).fetchone()) is None:
+            return None
+        sensor, flows, position, reader, inherited = row
+        self._stream.restore(reader, *contexts.read(self._store.db, self._log))
+        return Checkpoint(sensor, flows, Position.parse(position), bool(inherited))
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        """Part of the caller's transaction."""
+        db, context = self._store.db, self._stream.context
+        sensor, flows, position, inherited = checkpoint
+        row = self._log, sensor, flows, position.text(), self._stream.state(), inherited
+        db.execute("REPLACE INTO positions VALUES (?, ?, ?, ?, ?, ?)", row)
+        changes = context.changes()
+        if changes is None:
+            self._steps = None
+            contexts.replace(db, self._log, context.state())
+            return
+        contexts.add_changes(db, self._log, changes)
+        if context.journal_is_long and self._steps is None:
+            self._steps = contexts.replacing(db, self._log, context.state())
+            next(self._steps)
+
+    def work(self) -> None:
+        """Take one short step, if any is left."""
+        if self._steps is None:
+            return
+        with self._store.writing():
+            try:
+                next(self._steps)
+            except StopIteration:
+                self._steps = None

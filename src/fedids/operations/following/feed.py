@@ -9,8 +9,8 @@ import polars as pl
 from fedids.flows.parsing.backlog import FILE_NUMBER
 from fedids.flows.stream import Batch, FlowStream
 from fedids.flows.table import Flows
-from fedids.operations.following import checkpoint, pipe
-from fedids.operations.following.checkpoint import Checkpoint
+from fedids.operations.following import pipe
+from fedids.operations.following.checkpoint import Checkpoint, Checkpoints
 from fedids.operations.following.follow import Follower
 from fedids.operations.following.lines import Lines
 from fedids.operations.following.listing import Listing
@@ -29,6 +29,7 @@ class Feed:
         self.is_piped = listing is None
         self.name = listing.name if listing else f"{pipe.NAME} of {monitor.keeper.sensor}"
         self.stream = FlowStream(self.name, monitor.judge.detector.fields, reading)
+        self.checkpoints = Checkpoints(monitor.store, self.name, self.stream)
         self._follower, self._inherited = None, False
         if listing:
             position, prober = self._restore(), Prober(self.stream, reading)
@@ -78,13 +79,13 @@ class Feed:
         """Part of the caller's transaction."""
         if self._follower:
             monitor = self._monitor
-            now = Checkpoint(self.name, monitor.keeper.sensor, monitor.flows, self._follower.position, self._inherited)
-            checkpoint.save(monitor.store.db, now, self.stream)
+            now = Checkpoint(monitor.keeper.sensor, monitor.flows, self._follower.position, self._inherited)
+            self.checkpoints.save(now)
 
     def _restore(self) -> Position:
         monitor = self._monitor
-        keeper, db = monitor.keeper, monitor.store.db
-        if (last := checkpoint.restore(db, self.name, self.stream)) is None:
+        keeper = monitor.keeper
+        if (last := self.checkpoints.restore()) is None:
             return Position()
         monitor.flows, self._inherited = last.flows, last.inherited
         if not keeper.sensor_is_settled:

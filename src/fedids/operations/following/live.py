@@ -48,6 +48,7 @@ class Watch:
         with closing(self.feed.lines()) as every:
             for lines in every:
                 self._take_lines(lines)
+                self.feed.checkpoints.work()
                 self.stopping |= monitor.screen.closed and not monitor.goes_elsewhere
                 if self.stopping:
                     break
