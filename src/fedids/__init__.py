@@ -4,15 +4,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fedids import parts
-    from fedids.api import InputError, adapt, evaluate, load, read_flows, study, train
+    from fedids.api import InputError, adapt, evaluate, export, load, read_flows, study, train
+    from fedids.classifier.estimator import Classifier
     from fedids.parts.registry import register_combiner, register_learner, register_loss, register_model
 
     __version__: str
 
 __all__ = [
+    "Classifier",
     "InputError",
     "adapt",
     "evaluate",
+    "export",
     "load",
     "parts",
     "read_flows",
@@ -37,6 +40,8 @@ def __getattr__(name: str) -> Any:
 
     if name == "parts":
         return importlib.import_module("fedids.parts")
+    if name == "Classifier":
+        return importlib.import_module("fedids.classifier.estimator").Classifier
     module = "fedids.parts.registry" if name.startswith("register_") else "fedids.api"
     return getattr(importlib.import_module(module), name)
 

@@ -25,8 +25,9 @@ def listed(names: Iterable[str], most: int = 8) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    """As `1 site` or `3 sites`."""
-    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+    """As `1 site`, `3 sites` or `2 classes`."""
+    plural = f"{noun}es" if noun.endswith("s") else f"{noun}s"
+    return f"{number:,} {noun if number == 1 else plural}"
 
 
 def grouped(notes: Mapping[str, Sequence[str]], most: int = 20) -> list[str]:

@@ -1,0 +1,1 @@
+"""fedids as a scikit-learn classifier."""
