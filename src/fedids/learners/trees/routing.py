@@ -1,27 +1,60 @@
 """Compiled loops that take flows to their leaves. Importing this starts Numba."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from fedids.compiling import compiled
+from fedids.learners.trees.bins import BINS
 from fedids.learners.trees.forest import FIELD, LEAF, LOW, SPAN
 
 # Flows are taken this many at a time, so that their bins stay in the processor's nearest cache.
 _BLOCK = 1024
+# The sign bit, in the upper half of a float32.
+_SIGN = 1 << 15
+
+
+def bin_values(values: np.ndarray, edges: np.ndarray, missing: np.ndarray, columns: np.ndarray, first: int) -> None:
+    """Writes the bins of float32 `values` into `columns`, from its place `first` on."""
+    _bin(values, values.view(np.uint32), edges, _edges_below(edges.tobytes()), missing, columns, first)
+
+
+@lru_cache(maxsize=4)
+def _edges_below(edges: bytes) -> np.ndarray:
+    """For each field and each upper half of a float's bits, how many edges lie below every float that begins so."""
+    # Adding zero turns -0 into 0. The last edge is infinite, and ends every search.
+    halves = (np.frombuffer(edges, np.float32).reshape(-1, BINS - 1)[:, :-1] + np.float32(0)).view(np.uint32) >> 16
+    # A negative float grows as its bits shrink, so those halves are counted backwards, and first.
+    ranks = np.sort(np.where(halves < _SIGN, halves + _SIGN, 2 * _SIGN - 1 - halves).astype(np.int64))
+    table = np.empty((len(ranks), 2 * _SIGN), np.uint8)
+    for row, own in zip(table, ranks, strict=True):
+        rising = np.arange(BINS - 1, dtype=np.uint8).repeat(np.diff(own, prepend=-1, append=2 * _SIGN - 1))
+        row[:_SIGN] = rising[_SIGN:]
+        row[_SIGN:] = rising[:_SIGN][::-1]
+    return table
 
 
 @compiled
-def bin_values(values: np.ndarray, edges: np.ndarray, missing: np.ndarray, columns: np.ndarray, first: int) -> None:
-    """Writes the bins of `values` into `columns`, from its place `first` on."""
+def _bin(
+    values: np.ndarray,
+    bits: np.ndarray,
+    edges: np.ndarray,
+    edges_below: np.ndarray,
+    missing: np.ndarray,
+    columns: np.ndarray,
+    first: int,
+) -> None:
     for start in range(0, len(values), _BLOCK):
-        block = values[start : start + _BLOCK]
+        block, block_bits = values[start : start + _BLOCK], bits[start : start + _BLOCK]
         for field in range(len(edges)):
-            own, found = edges[field], columns[field, first + start :]
+            own, table, found = edges[field], edges_below[field], columns[field, first + start :]
             for row in range(len(block)):
-                value, below = block[row, field], np.uint64(0)
-                # A binary search without branches, which the processor can overlap from row to row.
-                for bit in range(7, -1, -1):
-                    step = np.uint64(1 << bit)
-                    below += step * np.uint64(own[below + step - np.uint64(1)] < value)
+                value = block[row, field]
+                below = np.uint64(table[block_bits[row, field] >> np.uint32(16)])
+                # Seldom is more than one edge left to pass, and the first is passed without a branch.
+                below += np.uint64(own[below] < value)
+                while own[below] < value:
+                    below += np.uint64(1)
                 found[row] = missing[field] if np.isnan(value) else np.uint8(below + np.uint64(1))
 
 

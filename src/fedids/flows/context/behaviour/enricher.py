@@ -6,32 +6,26 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from fedids.flows.context.behaviour import events
+from fedids.flows.context.behaviour import events, records, sums
 from fedids.flows.context.behaviour.addresses import Place, mixed
-from fedids.flows.context.behaviour.fields import FIELDS
-from fedids.flows.context.behaviour.kernels import HORIZON
+from fedids.flows.context.behaviour.fields import COLUMN, FIELDS
+from fedids.flows.context.behaviour.kernels import HORIZON, time_calls
 from fedids.flows.context.behaviour.services import Service, service_of
-from fedids.flows.context.behaviour.table import Span, Table, Visit
+from fedids.flows.context.behaviour.table import Table, Visit
 
-Values = dict[str, np.ndarray]
-
-# Each table's most keys and the width of its records. Full, they take about 550 MB together.
+# Each table's most keys, and its records. Full, they take about 550 MB together.
 _TABLES = {
-    "conversations": (1 << 21, 42),
-    "pairs": (1 << 21, 4),
-    "ports": (1 << 20, 4),
-    "sources": (1 << 19, 2),
-    "destinations": (1 << 20, 6),
-    "public": (1 << 19, 1),
+    "conversations": (1 << 21, records.CONVERSATION),
+    "pairs": (1 << 21, records.FAN_OUT),
+    "ports": (1 << 20, records.FAN_OUT),
+    "sources": (1 << 19, records.SOURCE),
+    "destinations": (1 << 20, records.DESTINATION),
+    "public": (1 << 19, records.PUBLIC),
 }
-# The records of so many flows stay in the cache from one sum to the next.
+# The values of so many flows stay in the cache from one table to the next.
 _BLOCK = 8192
-# A gap this many times the longest of the last ones breaks a rhythm.
-_BREAK = 3
-# Two flows whose sizes differ by less than this share, each way, are of one size.
-_SAME_SIZE = 0.1
-_MINUTE, _HOUR, _DAY = Span.MINUTE, Span.HOUR, Span.DAY
-_SPANS = {"minute": _MINUTE, "hour": _HOUR, "day": _DAY}
+# What a failed call says for its destination being inside, where an accepted one says 1.
+_FAILED_PARTNER = 0.1
 log = logging.getLogger("fedids")
 
 
@@ -43,7 +37,7 @@ class Behaviour:
     def __init__(self, home: Sequence[str] = (), most_keys: int = 1 << 21) -> None:
         self._guesses = not home
         self._has_told = False
-        self._tables = {name: Table(min(most, most_keys), width) for name, (most, width) in _TABLES.items()}
+        self._tables = {name: Table(min(most, most_keys), kind.itemsize // 4) for name, (most, kind) in _TABLES.items()}
 
     def step(self, about: pl.DataFrame) -> np.ndarray:
         """A row is NaN for a mere reply, and for a flow that lacks an address or a time."""
@@ -57,14 +51,11 @@ class Behaviour:
 
     def follow(self, calls: np.ndarray) -> np.ndarray:
         """The same from events."""
-        values = np.empty((len(FIELDS), len(calls)), np.float32)
+        calls = np.ascontiguousarray(calls)
+        values = np.empty((len(calls), len(FIELDS)), np.float32)
         for first in range(0, len(calls), _BLOCK):
-            # A share of nothing is unknown.
-            with np.errstate(invalid="ignore", divide="ignore"):
-                found = self._block(calls[first : first + _BLOCK])
-            for row, field in zip(values, FIELDS, strict=True):
-                row[first : first + _BLOCK] = found[field.name]
-        return values.T
+            self._block(calls[first : first + _BLOCK], values[first : first + _BLOCK])
+        return values
 
     def dump(self) -> list[memoryview]:
         return [piece for table in self._tables.values() for piece in table.dump()]
@@ -73,36 +64,47 @@ class Behaviour:
         for table in self._tables.values():
             state = table.load(state)
 
-    def _block(self, calls: np.ndarray) -> Values:
-        seconds, known_inside = calls["end"].astype(np.int64), calls["src_place"] == Place.INSIDE
+    def _block(self, calls: np.ndarray, values: np.ndarray) -> None:
+        seconds, known_inside = calls["end"].astype(np.int64), calls["src_place"] == Place.INSIDE.value
         port = calls["transport"].astype(np.int64) << 16 | calls["port"]
-        pair_keys = mixed(calls["src"], calls["dst"])
+        src, dst = calls["src"].copy(), calls["dst"].copy()
+        pair_keys = mixed(src, dst)
+        named = values.view(records.VALUES)[:, 0]
 
-        def visit(table: str, keys: np.ndarray) -> Visit:
-            return self._tables[table].visit(np.ascontiguousarray(keys), seconds, known_inside)
+        def visit(table: str, keys: np.ndarray) -> tuple[np.ndarray, Visit, np.ndarray]:
+            found = self._tables[table].visit(keys, seconds, known_inside)
+            return self._records(table), found, _fading(found, sums.SPANS[:, None])
 
-        talks, pairs = visit("conversations", mixed(pair_keys, port)), visit("pairs", pair_keys)
-        inside, dst_place = self._sides(calls, seconds, pairs)
+        table, talks, talk_fading = visit("conversations", mixed(pair_keys, port))
+        gaps = np.empty((5, len(calls)), np.float32)
+        time_calls(self._tables["conversations"].cells, *talks, seconds, calls["start"].copy(), gaps)
+        sums.add_conversations(table, *talks, talk_fading, gaps, calls, named)
+
+        table, pairs, pair_fading = visit("pairs", pair_keys)
+        sums.add_fan_out(table, pairs.records, pair_fading, talk_fading, calls, values, COLUMN["host_ports_minute"])
+        table, ports, fading = visit("ports", mixed(src, port))
+        sums.add_fan_out(table, ports.records, fading, talk_fading, calls, values, COLUMN["port_hosts_minute"])
+
+        named["src_inside"], dst_place = self._sides(calls, seconds, 1 - pair_fading[sums.DAY])
         service = service_of(calls["transport"], calls["port"])
-        values = {"src_inside": inside, "dst_place": dst_place, "transport": calls["transport"], "port_kind": service}
-        values |= _rhythm(talks, calls, seconds) | _volume(talks, calls)
-        values |= _fan_out(visit("ports", mixed(calls["src"], port)), talks, calls, "port_hosts", "port_failed")
-        values |= _fan_out(pairs, talks, calls, "host_ports", "host_failed")
-        sources, odd = visit("sources", calls["src"]), (service >= Service.UNKNOWN) & (dst_place == Place.OUTSIDE)
-        values["odd_peers_hour"] = sources.sum(odd * pairs.novelty(_HOUR), _HOUR)
-        values["odd_peers_day"] = sources.sum(odd * pairs.novelty(_DAY), _DAY)
-        values |= _destination(visit("destinations", calls["dst"]), pairs, calls, inside, values["age"])
-        values["age"] = np.minimum(values["age"], _DAY.value)
-        return values
+        named["dst_place"], named["transport"], named["port_kind"] = dst_place, calls["transport"], service
+        table, sources, fading = visit("sources", src)
+        odd = (service >= Service.UNKNOWN.value) & (dst_place == Place.OUTSIDE.value)
+        sums.add_sources(table, sources.records, fading, pair_fading, odd, named)
+        table, destinations, fading = visit("destinations", dst)
+        sums.add_destinations(table, *destinations, fading, pair_fading, calls, named)
 
-    def _sides(self, calls: np.ndarray, seconds: np.ndarray, pairs: Visit) -> tuple[np.ndarray, np.ndarray]:
+    def _records(self, table: str) -> np.ndarray:
+        return self._tables[table].cells.view(_TABLES[table][1])[:, 0]
+
+    def _sides(self, calls: np.ndarray, seconds: np.ndarray, novelty: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Whether each source is inside, and the place of each destination.
 
         A sensor sees a flow between two public addresses because one of them is its own. Unless `home` says which,
         that is taken to be the one with more partners: the sensor sees all of its own hosts' flows, and few of others'.
         """
-        inside, dst_place = calls["src_place"] == Place.INSIDE, calls["dst_place"].copy()
-        unsure = np.flatnonzero((calls["src_place"] == Place.OUTSIDE) & (dst_place == Place.OUTSIDE))
+        inside, dst_place = calls["src_place"] == Place.INSIDE.value, calls["dst_place"].copy()
+        unsure = np.flatnonzero((calls["src_place"] == Place.OUTSIDE.value) & (dst_place == Place.OUTSIDE.value))
         if not self._guesses or not len(unsure):
             return inside, dst_place
         if not self._has_told and len(unsure) > len(calls) / 2:
@@ -111,68 +113,19 @@ class Behaviour:
         keys = np.column_stack([calls["src"][unsure], calls["dst"][unsure]]).ravel()
         hosts = self._tables["public"].visit(keys, seconds[unsure].repeat(2), np.zeros(len(keys), bool))
         # A failed call says nothing for its source, or every scanner would be inside.
-        says = np.where(calls["failed"][unsure, None] == 1, (0, 0.1), (1, 1)) * pairs.novelty(_DAY)[unsure, None]
-        of_src, of_dst = hosts.sum(says.ravel(), _DAY).reshape(-1, 2).T
+        failed, novelty = calls["failed"][unsure] == 1, novelty[unsure]
+        partners = np.empty(len(keys), np.float32)
+        of_src, of_dst = partners[::2], partners[1::2]
+        of_src[:] = novelty * ~failed
+        of_dst[:] = novelty * np.array([1, _FAILED_PARTNER]).take(failed)
+        sums.add_partners(self._records("public"), hosts.records, _fading(hosts, sums.SPANS[sums.DAY]), partners)
         inbound = of_dst > 2 * of_src + 0.5
-        inside[unsure[~inbound]] = True
-        dst_place[unsure[inbound]] = Place.INSIDE
+        inside[unsure] = ~inbound
+        dst_place[unsure] = inbound * np.uint8(Place.INSIDE)
         return inside, dst_place
 
 
-def _rhythm(talks: Visit, calls: np.ndarray, seconds: np.ndarray) -> Values:
-    low, median, high, longest, newest = talks.gaps(calls["start"], seconds)
-    minutes = np.where(talks.new, 1, np.minimum(newest / 60, 1))
-    return {
-        "flows": talks.sum(1, _DAY),
-        "flows_hour": talks.sum(1, _HOUR),
-        "flows_minute": talks.sum(1, _MINUTE),
-        "minutes": talks.sum(minutes, _DAY),
-        "unbroken": talks.streak(minutes, broken=newest > _BREAK * talks.previous(longest)),
-        "age": talks.age(),
-        "gap": median,
-        "gap_spread": (high - low) / (high + low),
-        "pause": longest / high,
-        "failed": talks.mean(calls["failed"], Span.RECENT),
-        "held": talks.mean(calls["end"] - calls["start"], Span.RECENT),
-    }
-
-
-def _volume(talks: Visit, calls: np.ndarray) -> Values:
-    values, changes = {}, []
-    for name in ("sent", "received"):
-        sizes, before = calls[name], talks.previous(calls[name])
-        change = np.abs(sizes - before) / np.maximum(np.maximum(sizes, before), 1)
-        values[f"{name}_change"] = talks.mean(change, Span.RECENT)
-        changes.append(change)
-    larger = np.fmax(*changes)
-    values["same_size"] = talks.mean(_if_known(larger < _SAME_SIZE, larger), _DAY)
-    sent, received = np.nan_to_num(calls["sent"]), np.nan_to_num(calls["received"])
-    values["sent_hour"] = _if_known(talks.sum(sent, _HOUR), calls["sent"])
-    values["sent_day"] = _if_known(talks.sum(sent, _DAY), calls["sent"])
-    received_day = _if_known(talks.sum(received, _DAY), calls["received"])
-    values["upload"] = values["sent_day"] / (values["sent_day"] + received_day)
-    values["packet_rate"] = calls["packets"] / np.maximum(calls["end"] - calls["start"], 10)
-    return values
-
-
-def _fan_out(wider: Visit, talks: Visit, calls: np.ndarray, counts: str, failed: str) -> Values:
-    """How many conversations share the wider key, and how many of those began with a failure."""
-    values = {f"{counts}_{name}": wider.sum(talks.novelty(span), span) for name, span in _SPANS.items()}
-    failures = wider.sum(talks.novelty(_HOUR) * (calls["failed"] == 1), _HOUR)
-    values[failed] = _if_known(failures / values[f"{counts}_hour"], calls["failed"])
-    return values
-
-
-def _destination(destinations: Visit, pairs: Visit, calls: np.ndarray, inside: np.ndarray, age: np.ndarray) -> Values:
-    return {
-        "dst_users": np.round(destinations.sum(inside * pairs.novelty(_DAY), _DAY)),
-        "dst_known": np.clip(destinations.age() - age, 0, _DAY.value),
-        "dst_flows_minute": destinations.sum(1, _MINUTE),
-        "dst_sources_minute": destinations.sum(pairs.novelty(_MINUTE), _MINUTE),
-        "dst_failed": destinations.mean(calls["failed"], Span.RECENT),
-    }
-
-
-def _if_known(values: np.ndarray, measure: np.ndarray) -> np.ndarray:
-    """A sum means nothing where the sensor does not give what it adds up."""
-    return np.where(np.isnan(measure), measure, values)
+def _fading(visit: Visit, spans: np.ndarray) -> np.ndarray:
+    """A flow that is logged late counts as if it had ended with its key's latest one."""
+    # NumPy's exponential takes many numbers at once, and Numba's one.
+    return np.exp(np.maximum(visit.silences, 0) / -spans)

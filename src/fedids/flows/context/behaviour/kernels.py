@@ -1,4 +1,4 @@
-"""The loops that must take one flow after another. They are few and small, so that they compile in a moment."""
+"""Compiled loops for keys, for the index of a table, and for the gaps between calls."""
 
 import numpy as np
 
@@ -80,45 +80,38 @@ def find(
 
 
 @compiled
-def accumulate(cells: np.ndarray, column: int, records: np.ndarray, kept: np.ndarray, amounts: np.ndarray) -> None:
-    """Keep a share of each record's sum and add the flow's amount. The sums replace the amounts."""
-    for i in range(len(records)):
-        amounts[i] += cells[records[i], column] * kept[i]
-        cells[records[i], column] = amounts[i]
-
-
-@compiled
-def exchange(cells: np.ndarray, column: int, records: np.ndarray, values: np.ndarray) -> None:
-    """Store each flow's value in its record. What was stored there replaces it."""
-    for i in range(len(records)):
-        cells[records[i], column], values[i] = values[i], cells[records[i], column]
-
-
-@compiled
 def time_calls(
-    cells: np.ndarray, column: int, records: np.ndarray, new: np.ndarray, leads: np.ndarray, out: np.ndarray
+    cells: np.ndarray,
+    records: np.ndarray,
+    silences: np.ndarray,
+    seconds: np.ndarray,
+    starts: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """The quartiles and the longest of the last GAPS gaps between calls, and the gap that this flow closes.
+    """Five rows: the quartiles and the longest of the last GAPS gaps between calls, and the gap that this flow closes.
 
-    `leads[0]` is how far a record's clock moved with the flow, and `leads[1]` how long before that clock the flow
-    started. From `column` on, a record holds the time since its last call, its number of gaps, and the gaps.
+    A record begins with the time since its last call, its number of gaps, and the gaps.
     """
     # Positive floats are ordered as their bits are. So the gaps are kept in order, and the lowest bits of each say on
     # which turn it is replaced. A place that holds no gap yet sorts last, and reads as NaN.
     bits = cells.view(np.int32)
-    since, number, first = column, column + 1, column + 2
+    since, number, first = 0, 1, 2
     for i in range(len(records)):
-        record = records[i]
-        gap = cells[record, since] + leads[0, i] - leads[1, i]
-        count = 0 if new[i] else int(cells[record, number])
-        cells[record, since] += leads[0, i]
+        record, new = records[i], silences[i] == np.inf
+        # The key's clock stands at its latest flow's second. Times are told from there, so that float32 is enough.
+        moved = np.float32(0) if new or silences[i] < 0 else silences[i]
+        clock = seconds[i] - silences[i] if silences[i] < 0 else seconds[i]
+        lead = np.float32(clock - starts[i])
+        gap = cells[record, since] + moved - lead
+        count = 0 if new else int(cells[record, number])
+        cells[record, since] += moved
         out[4, i] = 0
-        if new[i]:
-            cells[record, since] = leads[1, i]
+        if new:
+            cells[record, since] = lead
             for place in range(GAPS):
                 bits[record, first + place] = _NO_GAP | place
         elif gap >= SAME_CALL:
-            cells[record, since] = leads[1, i]
+            cells[record, since] = lead
             out[4, i] = gap
             turn, passed = count % GAPS, 0
             for place in range(first, first + GAPS - 1):

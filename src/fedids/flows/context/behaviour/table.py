@@ -1,29 +1,26 @@
-"""Running sums for each key, in bounded memory.
+"""A record of numbers for each key, in bounded memory.
 
-A sum over an hour fades by the factor e in an hour, so one number stands for the whole window. When a table is full,
-a new key takes the place of one that has been seen least and longest ago. So a flood of new keys pushes out its own.
+When a table is full, a new key takes the place of one that has been seen least and longest ago. So a flood of new keys
+pushes out its own.
 """
 
-from enum import Enum
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from fedids.flows.context.behaviour import kernels
-from fedids.flows.context.behaviour.kernels import ENTRY, GAPS, WAYS
+from fedids.flows.context.behaviour.kernels import ENTRY, WAYS
 
 _FIRST_BUCKETS = 1024
 
 
-class Span(Enum):
-    """What a sum covers."""
+class Visit(NamedTuple):
+    """A batch of flows in one table."""
 
-    MINUTE = 60
-    HOUR = 3600
-    DAY = 86400
-    # About the key's last GAPS flows, however far apart they lie.
-    RECENT = "recent"
-    EVER = "ever"
+    # Each flow's place in the table's cells.
+    records: np.ndarray
+    # The seconds since its key's last flow: infinite for a new key, and negative for a flow that is logged late.
+    silences: np.ndarray
 
 
 class Table:
@@ -36,7 +33,7 @@ class Table:
         # The system gives memory only to the pages that are written, and records are handed out in order.
         self.cells = np.zeros((most, width), np.float32)
 
-    def visit(self, keys: np.ndarray, seconds: np.ndarray, inside: np.ndarray) -> "Visit":
+    def visit(self, keys: np.ndarray, seconds: np.ndarray, inside: np.ndarray) -> Visit:
         """Look up each flow's key. Keys of flows from `inside` are kept longer."""
         records, silences = np.empty(len(keys), np.int32), np.empty(len(keys), np.float32)
         done = 0
@@ -45,7 +42,7 @@ class Table:
             found, self._used = kernels.find(self._index, self._used, self._index.size < self._most, *rest)
             done += found
             if done == len(keys):
-                return Visit(self.cells, records, silences)
+                return Visit(records, silences)
             self._spread(self._entries(), min(4 * len(self._index), self._most // WAYS))
 
     def dump(self) -> list[memoryview]:
@@ -74,76 +71,3 @@ class Table:
         homes = homes[order]
         self._index = np.zeros((buckets, WAYS), ENTRY)
         self._index.put(homes * WAYS + np.arange(len(homes)) - np.searchsorted(homes, homes), entries.take(order))
-
-
-class Visit:
-    """One batch of flows in one table. Each call takes the next cells of the records, so keep the calls' order."""
-
-    def __init__(self, cells: np.ndarray, records: np.ndarray, silences: np.ndarray) -> None:
-        self._cells, self._records = cells, records
-        # A flow that is logged late counts as if it had ended with its key's latest one.
-        self._silences = np.maximum(silences, 0)
-        self._lateness = np.maximum(-silences, 0)
-        self._column = 0
-        self._kept: dict[Span, np.ndarray] = {}
-        self.new = np.isinf(silences)
-
-    def sum(self, amounts: np.ndarray | float, span: Span) -> np.ndarray:
-        return self._sum(amounts, self.kept(span))
-
-    def streak(self, amounts: np.ndarray, broken: np.ndarray) -> np.ndarray:
-        """A day's sum that starts from nothing wherever it is `broken`."""
-        return self._sum(amounts * ~broken, self.kept(Span.DAY) * ~broken)
-
-    def mean(self, values: np.ndarray, span: Span) -> np.ndarray:
-        """Of the values that are known, and NaN where none is."""
-        known = ~np.isnan(values)
-        return self.sum(np.where(known, values, 0), span) / self.sum(known, span)
-
-    def previous(self, values: np.ndarray) -> np.ndarray:
-        """The value of the key's last flow."""
-        before = values.astype(np.float32)
-        kernels.exchange(self._cells, self._take(1), self._records, before)
-        before[self.new] = np.nan
-        return before
-
-    def novelty(self, span: Span) -> np.ndarray:
-        """How much of the key had faded from a count of distinct keys. Summing this keeps such a count."""
-        return 1 - self.kept(span)
-
-    def age(self) -> np.ndarray:
-        return self.sum(self._moved, Span.EVER)
-
-    def gaps(self, starts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
-        """Five rows: the three quartiles and the longest of the last gaps between calls, and the newest gap or 0."""
-        # The key's clock stands at its latest flow's second. Times are told from there, so that float32 is enough.
-        clock = seconds + self._lateness
-        leads = np.array([self._moved, clock - starts], np.float32)
-        out = np.empty((5, len(starts)), np.float32)
-        kernels.time_calls(self._cells, self._take(2 + GAPS), self._records, self.new, leads, out)
-        return out
-
-    def kept(self, span: Span) -> np.ndarray:
-        """The share of each key's sum that is left when its flow comes."""
-        if span not in self._kept:
-            if span is Span.EVER or span is Span.RECENT:
-                share = 1 if span is Span.EVER else 1 - 1 / GAPS
-                self._kept[span] = ~self.new * np.float32(share)
-            else:
-                self._kept[span] = np.exp(self._silences / np.float32(-span.value))
-        return self._kept[span]
-
-    def _sum(self, amounts: np.ndarray | float, kept: np.ndarray) -> np.ndarray:
-        sums = np.empty(len(self._records), np.float32)
-        sums[:] = amounts
-        kernels.accumulate(self._cells, self._take(1), self._records, kept, sums)
-        return sums
-
-    @cached_property
-    def _moved(self) -> np.ndarray:
-        return np.where(self.new, np.float32(0), self._silences)
-
-    def _take(self, cells: int) -> int:
-        self._column += cells
-        assert self._column <= self._cells.shape[1], "The table's records are too narrow."
-        return self._column - cells
