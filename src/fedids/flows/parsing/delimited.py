@@ -31,9 +31,20 @@ class Delimited:
             return replace(parsed, unreadable=[*parsed.unreadable, count_bytes(chunk, "\n") - 1])
         return self._parse(chunk, wanted, numbers)
 
+    def scan(self, chunk: bytes, lines: int, wanted: Collection[str], numbers: Collection[str]) -> Parsed | None:
+        chunk = self._with_tabs(chunk)
+        if (not self.zeek and b'"' in chunk) or _TOTAL_ROW.match(chunk, chunk.rfind(b"\n", 0, -1) + 1):
+            return None
+        from fedids.flows.parsing.scanning.chunk import Chunk
+
+        in_order = [name for name in self.names if name in wanted]
+        return Chunk(chunk, lines, in_order, numbers).delimited(self.names, self.separator)
+
+    def _with_tabs(self, chunk: bytes) -> bytes:
+        return chunk.replace(b"   ", b"\t") if self.spaced else chunk
+
     def _parse(self, chunk: bytes, wanted: Collection[str], numbers: Collection[str]) -> Parsed:
-        if self.spaced:
-            chunk = chunk.replace(b"   ", b"\t")
+        chunk = self._with_tabs(chunk)
         count = count_bytes(chunk, "\n")
         # Polars fills a short row with nulls in silence, so it gets the chunk whole only if the separators add up.
         if count_bytes(chunk, self.separator) == count * (len(self.names) - 1):

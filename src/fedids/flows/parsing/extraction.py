@@ -15,7 +15,7 @@ from fedids.flows.formats.declare import NUMBER, SHARED_COLUMNS, Column, Format
 from fedids.flows.formats.generic import GROUP
 from fedids.flows.formats.nfstream import NFSTREAM_IP
 from fedids.flows.parsing.about import KEYS, described_by
-from fedids.flows.parsing.cells import distinct_rows
+from fedids.flows.parsing.cells import CODES, distinct_rows
 from fedids.flows.table import key
 
 Expressions = dict[str, pl.Expr]
@@ -59,7 +59,8 @@ class Extraction:
         results = cells.select(**self._on_each_row, **collected).to_dict()
         of_words: dict[str, pl.Series] = {}
         if self._on_words:
-            distinct, index = distinct_rows(cells[self._words])
+            codes = cells[[CODES + name if CODES + name in cells else name for name in self._words]]
+            distinct, index = distinct_rows(cells[self._words], codes)
             of_words = distinct.select(**self._on_words).to_dict()
         values = np.empty((len(fields), len(cells)), np.float32)
         for i, column in enumerate(values):
@@ -67,8 +68,14 @@ class Extraction:
                 of_words[str(i)].to_numpy().take(index, out=column, mode="clip")
             else:
                 column[:] = results[str(i)].to_numpy()
-        about = {name: of_words[name].gather(index) if name in of_words else results[name] for name in self.about}
-        return values.T, pl.DataFrame(about)
+        if described := {name: of_words[name] for name in self.about if name in of_words}:
+            results |= pl.DataFrame(described)[index].to_dict()
+        return values.T, pl.DataFrame({name: results[name] for name in self.about})
+
+    def codes(self, cells: pl.DataFrame, about: str) -> np.ndarray | None:
+        """Those of a column of `about`, if it follows from one column that has them."""
+        names = [CODES + name for name in inputs(self.about[about])]
+        return cells[names[0]].to_numpy() if len(names) == 1 and names[0] in cells else None
 
     @cached_property
     def _expressions(self) -> Expressions:

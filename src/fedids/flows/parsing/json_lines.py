@@ -56,6 +56,12 @@ class JsonLines:
                 return Parsed(cells, np.arange(count))
         return self._line_by_line(chunk, wanted)
 
+    def scan(self, chunk: bytes, lines: int, wanted: Collection[str], numbers: Collection[str]) -> Parsed | None:
+        from fedids.flows.parsing.scanning.chunk import Chunk
+
+        paths = {name: path for name, path in zip(self.names, self.paths, strict=True) if name in wanted}
+        return Chunk(chunk, lines, list(paths), numbers).json(paths)
+
     def _read(self, chunk: bytes, wanted: Collection[str], numbers: Collection[str]) -> pl.DataFrame:
         tree: dict[str, Any] = {}
         columns = []

@@ -19,6 +19,8 @@ class Parsed:
     # Counted from the start of the chunk: the line of each row, and the lines that gave no row.
     lines: np.ndarray
     unreadable: list[int] = field(default_factory=list)
+    # For some columns of text: small numbers, which are equal only where the cells are.
+    codes: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 class Layout(Protocol):
@@ -27,6 +29,9 @@ class Layout(Protocol):
 
     def parse(self, chunk: bytes, wanted: Collection[str], numbers: Collection[str] = ()) -> Parsed:
         """The `wanted` columns. Those in `numbers` come as floats if all their cells allow it; the rest is text."""
+
+    def scan(self, chunk: bytes, lines: int, wanted: Collection[str], numbers: Collection[str]) -> Parsed | None:
+        """The same by compiled loops, for a sensor's long log. None if any line is unusual."""
 
 
 def check_width(file: str, columns: int) -> None:

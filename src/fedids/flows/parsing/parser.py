@@ -21,9 +21,13 @@ from fedids.flows.parsing.records import Records
 from fedids.flows.parsing.sources import LONGEST_LINE, Piece
 from fedids.flows.parsing.times import Times
 from fedids.flows.parsing.wrappers import Wrapper
+from fedids.runtime import Allowance
 
 # A growing log is refused only when so many lines have made no sense, since its first few may be broken.
 _PATIENCE = 10
+# In bytes: a chunk that is worth scanning, and what Polars reads in the time that Numba takes to start.
+_LEAST_SCANNED = 1 << 20
+_WITHOUT_NUMBA = Allowance(24 << 20)
 _HOLE = re.compile(rb"^\0+", re.MULTILINE)
 _ABOVE_HEADER = "Lines above the header, which were not read"
 
@@ -102,15 +106,25 @@ class Parser:
                     raise
                 self._held = chunk
                 return None
+            lines = count_bytes(chunk, "\n")
             if self.in_other_zeek_log:
-                self.cleaner.notes.count(f"{zeek.ZEEK.others}, which were passed over", count_bytes(chunk, "\n"))
-            elif self.selection and self.selection.layout and chunk:
-                numbers = () if self.cleaner.numbers.decimal_comma else self.selection.numbers
-                parsed = self.selection.layout.parse(self.wrapper.remove(chunk), self.selection.wanted, numbers)
-                records = self.cleaner.clean(self.selection, parsed)
+                self.cleaner.notes.count(f"{zeek.ZEEK.others}, which were passed over", lines)
+            elif self.selection and chunk:
+                records = self.cleaner.clean(self.selection, self._parse(self.selection, chunk, lines))
                 self.met_flows |= records is not None and records.has_flows
-        self.cleaner.line += count_bytes(chunk, "\n")
+        else:
+            lines = count_bytes(chunk, "\n")
+        self.cleaner.line += lines
         return records
+
+    def _parse(self, selection: Selection, chunk: bytes, lines: int) -> Parsed:
+        layout, wanted = selection.layout, selection.wanted
+        assert layout
+        numbers = () if self.cleaner.numbers.decimal_comma else selection.numbers
+        chunk = self.wrapper.remove(chunk)
+        is_long = len(chunk) >= _LEAST_SCANNED and selection.extraction.format.sensor
+        pays = is_long and not _WITHOUT_NUMBA.covers(len(chunk))
+        return (pays and layout.scan(chunk, lines, wanted, numbers)) or layout.parse(chunk, wanted, numbers)
 
     def _prepare(self, chunk: bytes) -> bytes:
         """Settle how `chunk` is read, and give back its rows."""

@@ -1,6 +1,5 @@
 """A trained model: one forest for whether a flow is an attack, and one for which kind."""
 
-import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -8,24 +7,13 @@ import numpy as np
 
 from fedids.learners.trees.bins import BINS, Bins
 from fedids.learners.trees.forest import UNIT, Forest
+from fedids.runtime import Allowance
 
 MARGIN, KIND = PARTS = ("margin", "kind")
 _BLOCK = 16_384
-
-
-class _Allowance:
-    """NumPy scores a process's first flows in less time than Numba takes to start. Both give the same sums."""
-
-    def __init__(self, flows: int) -> None:
-        self._flows = flows
-
-    def covers(self, flows: int) -> bool:
-        # However few its flows, a call costs as much as a few hundred.
-        self._flows -= flows + 300
-        return self._flows >= 0 and "numba" not in sys.modules
-
-
-_WITHOUT_NUMBA = _Allowance(20_000)
+# In flows. However few its flows, a call costs as much as a few hundred.
+_WITHOUT_NUMBA = Allowance(20_000)
+_CALL = 300
 
 
 class TreeModel(NamedTuple):
@@ -75,7 +63,7 @@ class TreeModel(NamedTuple):
         values = np.ascontiguousarray(values, np.float32)
         if values.shape[1:] != self.bins.missing.shape:
             raise ValueError(f"expected {len(self.bins.missing)} fields, got values of shape {values.shape}")
-        compiled = not _WITHOUT_NUMBA.covers(len(values))
+        compiled = not _WITHOUT_NUMBA.covers(len(values) + _CALL)
         logits = np.zeros((len(values), 1 + self.kind.outputs), np.float32)
         for start in range(0, len(values), _BLOCK):
             margin, kind = self._sums(values[start : start + _BLOCK], compiled)

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from fedids.flows.context.behaviour.addresses import MULTICAST, Place, mixed
+from fedids.flows.context.behaviour.addresses import Place, is_multicast, keys_of
 from fedids.flows.context.behaviour.services import Service, Transport, service_of
 
 # `sent` and `received` are IP bytes, and `packets` those sent. They and `failed` are NaN where the sensor cannot tell.
@@ -26,6 +26,8 @@ _TYPES = {
     **dict.fromkeys(_MEASURES.values(), pl.Float32),
 }
 COLUMNS = tuple(_TYPES)
+# A long log comes with these, worked out once for each address.
+_IDENTIFIED = ("src_key", "dst_key", "dst_multicast")
 _LAST_SECOND = 2**32 - 1
 # Unreachable, time exceeded, and IPv6's talk between neighbours. Zeek gives the type as the source port.
 _ICMP_NOTICES = (1, 3, 11, 130, 131, 132, 133, 134, 135, 136, 143)
@@ -34,8 +36,11 @@ _ICMP_NOTICES = (1, 3, 11, 130, 131, 132, 133, 134, 135, 136, 143)
 def events_of(about: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """The rows that are calls from one host to another at a known time, and an EVENT for each of those."""
     flows = about.select(
-        (pl.col(name) if name in about else pl.repeat(None, pl.len())).cast(kind, strict=False).alias(name)
-        for name, kind in _TYPES.items()
+        *(
+            (pl.col(name) if name in about else pl.repeat(None, pl.len())).cast(kind, strict=False).alias(name)
+            for name, kind in _TYPES.items()
+        ),
+        *(name for name in _IDENTIFIED if name in about and not about[name].has_nulls()),
     )
     whole = pl.col("src").is_not_null() & pl.col("dst").is_not_null() & pl.col("end").is_between(0, _LAST_SECOND)
     flows = flows.with_row_index("row").filter(whole)
@@ -47,10 +52,11 @@ def events_of(about: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 def _events(flows: pl.DataFrame) -> np.ndarray:
     events = np.zeros(len(flows), EVENT)
     for side in ("src", "dst"):
-        events[side] = _keys(flows[side])
+        events[side] = flows[f"{side}_key"].to_numpy() if f"{side}_key" in flows else keys_of(flows[side])
     events["src_place"] = flows["src_inside"].fill_null(False).to_numpy()
     events["dst_place"] = flows["dst_inside"].fill_null(False).to_numpy()
-    events["dst_place"][flows["dst"].str.contains(MULTICAST).to_numpy()] = Place.MULTICAST
+    multicast = flows["dst_multicast"] if "dst_multicast" in flows else is_multicast(flows["dst"])
+    events["dst_place"][multicast.to_numpy()] = Place.MULTICAST
     events["end"] = flows["end"].to_numpy()
     events["start"] = np.fmin(flows["start"].to_numpy(), events["end"]).clip(min=0)
     for name, column in _MEASURES.items():
@@ -61,16 +67,6 @@ def _events(flows: pl.DataFrame) -> np.ndarray:
     events["transport"] = flows.select(_transport()).to_series().to_numpy()
     events["port"] = flows["dst_port"].fill_null(0).to_numpy() * (events["transport"] < Transport.ICMP)
     return events
-
-
-def _keys(addresses: pl.Series) -> np.ndarray:
-    """Keys are stored, so they cannot be Polars's own hashes, which change with its version."""
-    # Numba is slow to import, and planted episodes need only EVENT from here.
-    from fedids.flows.context.behaviour.kernels import hash_texts
-
-    keys, text = np.empty(len(addresses), np.uint64), addresses.str.join("").cast(pl.Binary).item()
-    hash_texts(np.frombuffer(text, np.uint8), addresses.str.len_bytes().to_numpy().astype(np.int64), keys)
-    return mixed(keys, 0)
 
 
 def _transport() -> pl.Expr:
