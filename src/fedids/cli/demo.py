@@ -37,7 +37,7 @@ def demo(
         trained = train(sites, Path(scratch, "run"), recipe="behaviour", settings={"rounds": 10}, on_round=show)
         shutil.copytree(Path(scratch, "run"), out, dirs_exist_ok=True)
         shutil.copytree(Path(scratch, "synthetic"), out / "synthetic")
-    print_run(trained.metrics)
+    print_run(trained.metrics, out)
     site, today = next(iter(logs)), write_today(out / "synthetic" / "today.conn.log", seed=9)
     print(f"\nAlerts at {site} on a new synthetic log:")
     detect([str(out), str(today)], site=site, top=6)

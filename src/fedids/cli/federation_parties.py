@@ -82,7 +82,7 @@ def coordinate(
             listen=listen,
             on_round=show,
         )
-    print_run(metrics)
+    print_run(metrics, out)
     echo(f"The run is in {out}. Open {out / 'report.html'} for the report.", err=True)
 
 
@@ -131,7 +131,7 @@ def join(
 
     with round_progress() as show:
         metrics = join(kit, data, out, reading, test_fraction, seed, show)
-    print_run(metrics)
+    print_run(metrics, out)
     echo(f"This site's detector is in {out}, and a log of what it sent in {out / 'sent.jsonl'}.", err=True)
 
 

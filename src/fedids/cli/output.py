@@ -49,9 +49,9 @@ def round_progress() -> Iterator[Callable[[Any], None]]:
 
     def show(state: Any) -> None:
         last, rounds = state.last, state.rounds
-        text = f"Round {state.round}/{rounds}, validation accuracy {percent(last.validation_accuracy)}"
+        text = f"Round {state.round}/{rounds}, binary validation accuracy {percent(last.validation_accuracy)}"
         if last.validation_macro_f1 is not None:
-            text += f", macro-F1 {percent(last.validation_macro_f1)}"
+            text += f", macro-F1 over all classes {percent(last.validation_macro_f1)}"
         progress.update(bar, description=text, completed=state.round, total=rounds, visible=True)
         if not console.is_terminal and state.round % max(1, rounds // 10) == 0:
             print(f"{text}, {last.seconds * (rounds - state.round):.0f} s left", file=sys.stderr)

@@ -1,10 +1,12 @@
 """The tables that close a run or an evaluation."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from fedids.cli.output import percent, print_table
 from fedids.detection.figures import Headline, ModelFigures, RunMetrics, SiteFigures
+from fedids.reports.run_scores import ALL_FLOWS_TITLE, column_meanings, own_flows_title, scored
 from fedids.wording import KINDS, grouped, listed
 
 log = logging.getLogger("fedids")
@@ -30,20 +32,37 @@ def print_models(title: str, models: Mapping[str, Headline]) -> None:
     print_table(title, header, rows)
 
 
-def print_run(metrics: RunMetrics) -> None:
-    models, sites = metrics["models"], metrics["sites"]
-    if models and metrics.get("planted"):
-        print_models("Planted attacks, which are synthetic, and each site's own flows (%)", models)
-    elif models:
-        print_models("Each site's own test flows (%)", models)
-    if "twin_share" in metrics and not metrics.get("planted"):
-        title = "The whole federation's test flows, scored by each site's model (%)"
-        print_models(title, {kind: model["on_federation"] for kind, model in models.items()})
-        if metrics["twin_share"]:
-            title = f"Without the {metrics['twin_share']:.0%} of test flows that have a twin in training (%)"
-            print_models(title, {kind: model["without_twins"] for kind, model in models.items()})
-        _print_unseen(models, {name: site for name, site in sites.items() if site["unseen"]})
-    _print_notes(metrics)
+def print_run(metrics: RunMetrics, run: Path) -> None:
+    """The main tables of the run's report, and what it says above them."""
+    from fedids.detection.runs import read_recipe
+    from fedids.reports.run_cautions import cautions
+    from fedids.reports.run_findings import federating
+
+    recipe = read_recipe(run)
+    models = scored(metrics)
+    notes = []
+    if models:
+        print_models(own_flows_title(metrics), models)
+    if models and not metrics.get("planted"):
+        _print_comparisons(metrics, models)
+        notes.append(column_meanings(next(iter(models.values()))))
+    # An operator who trains without labels has no use for a simulation's baselines, unless they were asked for.
+    if "local" in models or not metrics.get("planted"):
+        notes += federating(metrics, recipe)
+    notes += [*cautions(metrics, recipe), *_notes(metrics)]
+    log.info("\n%s", "\n".join(notes))
+
+
+def _print_comparisons(metrics: RunMetrics, models: Mapping[str, ModelFigures]) -> None:
+    # Only a simulation has every site's rows.
+    if "twin_share" not in metrics:
+        return
+    if len(metrics["sites"]) > 1:
+        print_models(ALL_FLOWS_TITLE, {kind: model["on_federation"] for kind, model in models.items()})
+    if metrics["twin_share"]:
+        title = f"Without the {metrics['twin_share']:.1%} of test flows that have a twin in training (%)"
+        print_models(title, {kind: model["without_twins"] for kind, model in models.items()})
+    _print_unseen(models, {name: site for name, site in metrics["sites"].items() if site["unseen"]})
 
 
 def _print_unseen(models: Mapping[str, ModelFigures], sites: Mapping[str, SiteFigures]) -> None:
@@ -52,23 +71,22 @@ def _print_unseen(models: Mapping[str, ModelFigures], sites: Mapping[str, SiteFi
         own = site["models"]
         shares = [own[kind]["unseen_detected"] if kind in own else None for kind in models]
         rows.append([name, listed(site["unseen"], 3), *map(percent, shares)])
+    if len(sites) > 1:
+        rows.append([f"mean of {len(sites)}", "", *(percent(model["unseen_detected"]) for model in models.values())])
     if rows:
-        rows.append([f"mean of {len(sites)}", "", *(percent(m["unseen_detected"]) for m in models.values())])
         header = "Site", "Never saw", *(KINDS.get(kind, kind) for kind in models)
         print_table("Attacks detected, of classes that the site never saw (%)", header, rows, text_columns=2)
 
 
-def _print_notes(metrics: RunMetrics) -> None:
-    models = metrics["models"]
+def _notes(metrics: RunMetrics) -> Iterator[str]:
+    yield from metrics["notes"]
     own = {name: site.get("notes", ()) for name, site in metrics["sites"].items()}
-    # Any site's note may tell of an infection, so none is left out.
-    notes = grouped(own, most=sum(map(len, own.values()))) if metrics.get("planted") else grouped(own)
-    if silent := [kind for kind in ("global", "hybrid") if models.get(kind) and models[kind]["alerts"]["recall"] == 0]:
-        notes.append(f"{listed(silent)}: No test attack raised an alert. Give more labelled flows, or raise alert_fpr.")
+    if metrics.get("planted"):
+        # Any site's note may tell of an infection, so none is left out.
+        yield from grouped(own, most=sum(map(len, own.values())))
+    else:
+        yield from grouped(own)
     if privacy := metrics["privacy"]:
-        notes.append(f"Privacy per record: epsilon {privacy['epsilon']:.2f} at delta {privacy['delta']:g}.")
-    if metrics["suspects"]:
-        notes.append(f"Suspect sites, whose replies kept standing out: {', '.join(metrics['suspects'])}.")
+        yield f"Privacy per record: epsilon {privacy['epsilon']:.2f} at delta {privacy['delta']:g}."
     if metrics.get("share_of_rows_seen", 1) < 0.99:
-        notes.append(f"Training used about {metrics['share_of_rows_seen']:.0%} of the training rows.")
-    log.info("\n%s", "\n".join([*metrics["notes"], *notes]))
+        yield f"Training used about {metrics['share_of_rows_seen']:.0%} of the training rows."

@@ -67,7 +67,7 @@ def train(
             threads=threads,
             on_round=show,
         )
-    print_run(run.metrics)
+    print_run(run.metrics, out)
     logging.getLogger("fedids").info("The run is in %s. Open %s for the report.", out, out / "report.html")
 
 

@@ -178,10 +178,14 @@ class RunMetrics(TypedDict):
     # Where the flows were read.
     depth: NotRequired[Depth]
     data: NotRequired[dict[str, Audit]]
-    # In a simulation.
+    # The site whose run this is, after `join` or `adapt`.
+    own_site: NotRequired[str]
+    # In a simulation. `dealt` is the split, if rows were pooled and dealt.
+    dealt: NotRequired[str]
     share_of_rows_seen: NotRequired[float]
     twin_share: NotRequired[Share]
     poison: NotRequired[Poisoning]
     # In an adapted run.
     class_counts: NotRequired[dict[str, int]]
     gate: NotRequired[Gate]
+    adapted_on: NotRequired[str]

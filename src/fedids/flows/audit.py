@@ -10,6 +10,7 @@ import polars as pl
 from fedids.fields import SHARED, UNLABELLED
 from fedids.flows.labels.shortcuts import own_columns, sample, score_columns, shortcut_finding
 from fedids.flows.table import Flows
+from fedids.wording import counted
 
 # Rows on which columns are scored, and on which duplicates are counted, when the audit is not thorough.
 _QUICK_SCORED, _QUICK_COMPARED = 16_000, 200_000
@@ -30,11 +31,17 @@ def audit(flows: Flows, thorough: bool = True) -> dict[str, Any]:
     return {**summary(flows), **repeats, **scored, "findings": findings}
 
 
-def announce(name: str, flows: Flows) -> dict[str, Any]:
-    """A quick audit of a site's flows, which is also logged."""
+def announce(name: str, flows: Flows, planted: bool) -> dict[str, Any]:
+    """A quick audit of a site's flows, which is also logged. `planted` is the recipe's setting."""
     facts = audit(flows, thorough=False)
-    log.info("%s: %s flows, %s, %d classes.", name, f"{len(flows):,}", flows.format, len(facts["classes"]))
-    if flows.dropped:
+    if planted:
+        # Such a detector learns from what hosts do over time, and from none of the log's columns as they are.
+        facts |= {"dropped": {}, "shortcuts": []}
+    if planted or not facts["classes"]:
+        facts["findings"] = []
+    labels = counted(len(facts["classes"]), "class") if facts["classes"] else "no labels"
+    log.info("%s: %s, %s, %s.", name, counted(len(flows), "flow"), flows.format, labels)
+    if facts["dropped"]:
         log.info("  Not features: %s.", "; ".join(dropped_by_reason(flows.dropped)))
     for note in dict.fromkeys((*flows.notes, *facts["findings"])):
         log.warning("  %s: %s", name, note)

@@ -65,7 +65,9 @@ def curves(prefix: str, models: Mapping[str, Curve | None], suffix: str = "") ->
     yield Figure(f"{prefix}precision-recall", f"Precision and recall{suffix}", svg, note)
 
 
-def learning(name: str, title: str, scores: Mapping[str, Sequence[Share]], label: str) -> Iterator[Figure]:
+def learning(
+    name: str, title: str, scores: Mapping[str, Sequence[Share]], label: str, note: str = ""
+) -> Iterator[Figure]:
     """A line for each model's validation scores, round by round."""
     series: dict[str, charts.Points] = {}
     for line, values in scores.items():
@@ -76,7 +78,7 @@ def learning(name: str, title: str, scores: Mapping[str, Sequence[Share]], label
         first = 1 if enough_without_first else 0
         series[line] = range(first, len(values)), [percent(value).value for value in values[first:]]
     if series:
-        yield Figure(name, title, charts.lines(series, "Rounds trained", label), "On validation flows.")
+        yield Figure(name, title, charts.lines(series, "Rounds trained", label), f"On validation flows. {note}".strip())
 
 
 def class_mix(name: str, title: str, sites: Mapping[str, Mapping[str, int]]) -> Iterator[Figure]:
@@ -106,7 +108,7 @@ def audits(data: Mapping[str, Audit]) -> Parts:
             "Format": audit["format"],
             "Flows": count(audit["rows"]),
             "Unlabelled": count(audit["unlabelled"]),
-            "Classes": count(len(audit["classes"])),
+            "Classes": count(len(audit["classes"]) or None),
         }
         for name, audit in data.items()
     ]

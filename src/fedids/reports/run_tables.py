@@ -1,32 +1,33 @@
 """The tables and figures of a run's report. A deployed run knows less, so each appears only if its figures do."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from fedids.detection.figures import Headline, ModelFigures, RunMetrics, Share, SiteFigures
+from fedids.detection.figures import Headline, ModelFigures, RunMetrics, SiteFigures
 from fedids.recipes.load import acting
 from fedids.recipes.schema import Recipe
 from fedids.reports import parts
 from fedids.reports.document import Row, count, percent, tabled
 from fedids.reports.parts import Parts
+from fedids.reports.run_cautions import curve_doubts
+from fedids.reports.run_scores import ALL_FLOWS_TITLE, column_meanings, own_f1, own_flows_title, worst_first
 from fedids.wording import KINDS, grouped, listed
 
 
-def model_parts(models: Mapping[str, ModelFigures]) -> Parts:
-    note = (
-        "Recall, precision and the error rates are for attack against benign at a score of 0.5; the alert columns are "
-        "at the alert threshold. A hybrid is the global model, adapted to one site."
-    )
-    yield from tabled("models", "Each site's own test flows (%)", _headline_rows(models), note)
+def model_parts(metrics: RunMetrics, models: Mapping[str, ModelFigures]) -> Parts:
+    if not models:
+        return
+    note = f"{column_meanings(next(iter(models.values())))} A hybrid is the global model, adapted to one site."
+    yield from tabled("models", own_flows_title(metrics), _headline_rows(models), note)
 
-    everywhere = {kind: model["on_federation"] for kind, model in models.items() if "on_federation" in model}
-    title = "The whole federation's test flows, scored by each site's model (%)"
-    yield from tabled("on-federation", title, _headline_rows(everywhere))
+    if len(metrics["sites"]) > 1:
+        everywhere = {kind: model["on_federation"] for kind, model in models.items() if "on_federation" in model}
+        yield from tabled("on-federation", ALL_FLOWS_TITLE, _headline_rows(everywhere))
 
-    without_twins = {kind: model["without_twins"] for kind, model in models.items() if "without_twins" in model}
-    title = "Without the test flows that have a twin in training (%)"
-    yield from tabled("without-twins", title, _headline_rows(without_twins), folded=True)
+    if not metrics.get("planted"):
+        without_twins = {kind: model["without_twins"] for kind, model in models.items() if "without_twins" in model}
+        title = "Without the test flows that have a twin in training (%)"
+        yield from tabled("without-twins", title, _headline_rows(without_twins), folded=True)
 
     yield from parts.curves("", {kind: model["curve"] for kind, model in models.items()})
 
@@ -43,7 +44,7 @@ def site_parts(metrics: RunMetrics, models: Mapping[str, ModelFigures]) -> Parts
     sites = worst_first(metrics["sites"])
     kinds = list(metrics["models"])
 
-    note = "Scores, where known, are on a site's own test flows, the worst hybrid first."
+    note = "A site's macro-F1, where known, is over the classes in its own test flows. The worst hybrid comes first."
     if any(site.get("weight") is not None for site in sites.values()):
         note += (
             " Weight is its mean share of a round's weight, and influence its share of the length of the weighted "
@@ -52,7 +53,12 @@ def site_parts(metrics: RunMetrics, models: Mapping[str, ModelFigures]) -> Parts
     rows = [_site_row(name, site, kinds) for name, site in sites.items()]
     yield from tabled("sites", "Each site's say and scores (%)", rows, note)
 
-    yield from tabled("fairness", "Macro-F1 over the sites (%)", _fairness(models), "Spread is the standard deviation.")
+    if len(sites) > 1:
+        note = (
+            "Here every site counts alike, whatever its size, so the means may rank the models otherwise than the "
+            "first table does. Spread is the standard deviation."
+        )
+        yield from tabled("fairness", "The sites' own macro-F1 (%)", _fairness(models), note)
     if models:
         rows = [_unseen_row(name, site, kinds) for name, site in sites.items() if site.get("unseen")]
         yield from tabled("unseen", "Attacks detected, of classes that the site never saw (%)", rows)
@@ -63,10 +69,7 @@ def site_parts(metrics: RunMetrics, models: Mapping[str, ModelFigures]) -> Parts
 
 def training_parts(metrics: RunMetrics, recipe: Recipe) -> Parts:
     rounds = metrics["rounds"]
-    scores = {"global": [record["validation_accuracy"] for record in rounds]}
-    yield from parts.learning("learning-accuracy", "Learning curve: Binary accuracy", scores, "Binary accuracy (%)")
-    scores = {"global": [record["validation_macro_f1"] for record in rounds]}
-    yield from parts.learning("learning-macro_f1", "Learning curve: Macro-F1", scores, "Macro-F1 (%)")
+    yield from _learning_curves(metrics, recipe)
 
     seconds = sum(record["seconds"] for record in rounds)
     trained = sum(record["rows_trained"] for record in rounds)
@@ -87,14 +90,20 @@ def training_parts(metrics: RunMetrics, recipe: Recipe) -> Parts:
     yield from tabled("features", "Features", ({"Feature": name} for name in metrics["features"]), folded=True)
 
 
-def worst_first(sites: Mapping[str, SiteFigures]) -> dict[str, SiteFigures]:
-    """By the macro-F1 of their hybrids. Sites without one come last."""
-
-    def score(name: str) -> float:
-        f1 = _own_f1(sites[name], "hybrid")
-        return math.inf if f1 is None else f1
-
-    return {name: sites[name] for name in sorted(sites, key=score)}
+def _learning_curves(metrics: RunMetrics, recipe: Recipe) -> Parts:
+    accuracy = {"global": [record["validation_accuracy"] for record in metrics["rounds"]]}
+    note = " ".join(curve_doubts(metrics))
+    noised = ", noised" if metrics["privacy"] else ""
+    if not recipe.needs_labels:
+        title = f"Learning curve: how closely normal flows are reproduced{noised}"
+        yield from parts.learning("learning-accuracy", title, accuracy, "1 / (1 + error) (%)", note)
+        return
+    title = f"Learning curve: binary accuracy{noised}"
+    yield from parts.learning("learning-accuracy", title, accuracy, "Binary accuracy (%)", note)
+    f1 = {"global": [record["validation_macro_f1"] for record in metrics["rounds"]]}
+    yield from parts.learning(
+        "learning-macro_f1", "Learning curve: macro-F1 over all classes", f1, "Macro-F1 (%)", note
+    )
 
 
 def _headline_rows(models: Mapping[str, Headline]) -> Iterator[Row]:
@@ -115,11 +124,6 @@ def _headline_rows(models: Mapping[str, Headline]) -> Iterator[Row]:
         }
 
 
-def _own_f1(site: SiteFigures, kind: str) -> Share:
-    scores = site.get("models", {}).get(kind)
-    return scores["own"]["macro_f1"] if scores else None
-
-
 def _site_row(name: str, site: SiteFigures, kinds: list[str]) -> Row:
     row: Row = {
         "Site": name,
@@ -131,7 +135,7 @@ def _site_row(name: str, site: SiteFigures, kinds: list[str]) -> Row:
         "Influence": percent(site.get("influence")),
     }
     for kind in kinds:
-        row[f"Macro-F1, {KINDS.get(kind, kind)}"] = percent(_own_f1(site, kind))
+        row[f"Macro-F1, {KINDS.get(kind, kind)}"] = percent(own_f1(site, kind))
     return row
 
 

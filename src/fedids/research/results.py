@@ -42,8 +42,6 @@ def simulation_metrics(simulation: Simulation, outcome: Outcome, models: Models)
                 result["sites"][name]["models"][kind] = scores
 
     if simulation.poison:
-        if "pooled" in models:
-            result["notes"].append("The baselines trained on clean rows.")
         result["poison"] = {"kind": simulation.poison.kind, "sites": outcome.poisoned}
         if simulation.poison.kind == "backdoor" and tested:
             result["poison"]["triggered_attacks_missed"] = _triggered_attacks_missed(held_out, outcome)

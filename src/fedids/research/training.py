@@ -69,7 +69,7 @@ class Training:
             if self._may_choose_recipe(earlier) and needs_planting(tables.values()):
                 log.info("The logs have few labels or none, so attacks will be planted in them (--recipe behaviour).")
                 recipe = load_recipe(BEHAVIOUR_RECIPE, self.settings)
-            audits = {name: announce(name, flows) for name, flows in tables.items()}
+            audits = {name: announce(name, flows, recipe.data.planted) for name, flows in tables.items()}
             planting = Planting(self.reading.home, screen=earlier.detector if earlier else None)
             holdings = sources.make_sites(
                 tables, recipe, self.seed, self.sites, self.split, self.test_fraction, planting=planting
@@ -81,6 +81,8 @@ class Training:
             metrics = results.simulation_metrics(simulation, outcome, models)
             metrics["data"] = audits
             metrics["depth"] = depth
+            if self.sites or self.split:
+                metrics["dealt"] = self.split or "iid"
             if self.out:
                 runs.write_run(self.out, recipe, outcome.shared, outcome.hybrids.values(), metrics, write_report)
         return metrics, outcome

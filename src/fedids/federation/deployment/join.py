@@ -17,6 +17,7 @@ from fedids.federation.protocol.messages import Answer
 from fedids.federation.site.holding import Holding
 from fedids.federation.site.policy import POLICY, SentLog, load_policy
 from fedids.federation.site.site import site_secret
+from fedids.federation.site.unlabelled.choice import needs_planting
 from fedids.federation.site.unlabelled.holding import Planting, site_holding
 from fedids.federation.transport.flare.kits import COORDINATOR, KEY, Kit, load_kit
 from fedids.federation.transport.flare.offer import LeftOut, Offer
@@ -58,7 +59,8 @@ def join(
                 f"{out} was started on other flows than {flows.source}. Give the same log, which may have grown, "
                 "or choose a new folder for --out."
             )
-        audit = announce(kit.name, flows)
+        # The recipe is not known yet, but logs without labels have attacks planted in them.
+        audit = announce(kit.name, flows, needs_planting([flows]))
         membership = membership.replace(log=LogStart.of(flows))
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
         membership.save(path, 0o600)

@@ -163,7 +163,7 @@ class Member:
         metrics["data"] = {site.name: self.audit}
         notes = [*site.holding.notes, *(self._notes or ()), *site.detector.notes]
         metrics["sites"] = {site.name: {"rows": site.holding.sizes, "notes": notes}}
-        metrics["notes"].append("These figures are of this site alone.")
+        metrics["own_site"] = site.name
         held_out = HeldOut({site.name: site.holding}, shared.fields, all_classes(shared, [site.holding.flows]))
         if len(held_out.rows[site.name]):
             for kind, detector in {"global": site.localised(shared), "hybrid": site.detector}.items():

@@ -129,6 +129,8 @@ def adapted_metrics(
         "suspects": [],
         "notes": ["The rounds and the privacy figure are those of the run that this one was adapted from."],
         "class_counts": dict(zip(shared.classes, class_counts(earlier, shared.classes).tolist(), strict=True)),
+        "own_site": site,
+        "adapted_on": tried.holding.flows.source,
         "gate": gate.figures(tried.checks, tried.passed, taken),
     }
     if "depth" in earlier:

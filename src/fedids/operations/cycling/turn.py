@@ -126,7 +126,7 @@ class Turn:
         other_rows = bool(known.log and not known.log.begins(self.flows))
         known = known.replace(log=LogStart.of(self.flows))
         known.save(path, 0o600)
-        audit = announce(kit.name, self.flows)
+        audit = announce(kit.name, self.flows, self.offer.recipe.data.planted)
 
         def hold(recipe: Recipe) -> Holding:
             try:
