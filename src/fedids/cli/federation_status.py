@@ -9,7 +9,7 @@ from typer import Argument
 
 from fedids.cli import options
 from fedids.cli.output import print_table
-from fedids.wording import shown
+from fedids.wording import counted, shown
 
 if TYPE_CHECKING:
     from fedids.operations.cycling.status import Cycle, News, Status
@@ -68,4 +68,4 @@ def _last(cycle: "Cycle | None", site: str) -> str:
     rounds, why = cycle.counted.get(site, 0), cycle.left_out.get(site)
     if not rounds:
         return f"left out: {why}" if why else ""
-    return f"{rounds} of {cycle.rounds} rounds" + (f": {why}" if why else "")
+    return f"{rounds} of {counted(cycle.rounds, 'round')}" + (f": {why}" if why else "")

@@ -11,7 +11,7 @@ import polars as pl
 
 from fedids.errors import InputError
 from fedids.fields import BENIGN, ENRICHED, SHARED, UNLABELLED, Depth, Field
-from fedids.wording import listed
+from fedids.wording import counted, listed
 
 _MAPPED_BYTES = 1 << 29
 _BLOCK = 1 << 16
@@ -95,7 +95,8 @@ class Flows:
         return len(self.values)
 
     def __repr__(self) -> str:
-        return f"<Flows of {self.source}: {len(self):,} in {self.format}, with {len(self.classes)} classes>"
+        labels = counted(len(self.classes), "class") if self.classes else "no labels"
+        return f"<Flows of {self.source}: {len(self):,} in {self.format}, with {labels}>"
 
     def at_depth(self, depth: Depth) -> "Flows":
         """The same flows with their labels at another depth, as in `flows.at_depth("binary")`."""

@@ -71,7 +71,8 @@ def learning(
     """A line for each model's validation scores, round by round."""
     series: dict[str, charts.Points] = {}
     for line, values in scores.items():
-        if all(value is None for value in values):
+        # One round has scored only the untrained model.
+        if len(values) < 2 or all(value is None for value in values):
             continue
         # A round scores the model that it starts from. The untrained one's score would flatten the rest of the line.
         enough_without_first = len(values) > 3 and any(value is not None for value in values[1:])

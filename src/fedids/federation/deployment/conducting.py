@@ -37,6 +37,7 @@ from fedids.federation.transport.flare.kits import Roster
 from fedids.federation.transport.flare.offer import Offer
 from fedids.recipes.load import Settings, load_recipe
 from fedids.recipes.schema import Recipe
+from fedids.wording import counted
 
 log = logging.getLogger("fedids")
 
@@ -81,7 +82,7 @@ class Training:
         quorum = max(self.quorum or min(sites, FEWEST), floor(recipe, sites) if masked else 1)
         if sites < quorum:
             log.warning(
-                f"The roster has {sites} sites and the run needs {quorum}, so it cannot start. Add sites"
+                f"The roster has {counted(sites, 'site')} and the run needs {quorum}, so it cannot start. Add sites"
                 + (", or agree with them on --set aggregation=plain." if masked and sites < FEWEST else ".")
             )
         run = saved.run if saved else secrets.token_hex(16)

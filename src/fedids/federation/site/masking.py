@@ -31,6 +31,7 @@ from fedids.federation.protocol.masking import (
 )
 from fedids.federation.protocol.messages import Answer, Message, Planned, Refusal, Sums
 from fedids.federation.site.unmasked import Unmasked
+from fedids.wording import counted
 
 log = logging.getLogger("fedids")
 
@@ -158,7 +159,7 @@ class Masking:
         if len(distinct) != len(sites) or self._name not in distinct or not distinct.issubset(among):
             raise _Refused("the coordinator's list of sites does not follow from the step before")
         if len(sites) < needs:
-            raise _Refused(f"it is over {len(sites)} sites, and {needs} are needed")
+            raise _Refused(f"it is over {counted(len(sites), 'site')}, and {needs} are needed")
 
     def _keys(self, mask_key: X25519PrivateKey, reply: Sums, needs: int, terms: bytes) -> Keys:
         mask, channel = (key.public_key().public_bytes_raw() for key in (mask_key, self._channel_key))

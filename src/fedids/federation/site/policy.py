@@ -14,6 +14,7 @@ from fedids.federation.protocol.masking import FEWEST, Begin, MaskingTask
 from fedids.federation.protocol.messages import Answer, Ask, Describe, Description, Message, Planned, Refusal
 from fedids.files import read_toml
 from fedids.recipes.schema import Recipe
+from fedids.wording import counted
 
 POLICY = "policy.toml"
 
@@ -36,7 +37,7 @@ class Policy(BaseModel):
         if self.masking and not masked:
             return "the coordinator would see this site's own update. To allow that, set masking = false."
         if masked and cohort < self.min_sites:
-            return f"a sum may be over {cohort} sites, and min_sites is {self.min_sites}. Ask for a higher --quorum."
+            return f"a sum may be over {counted(cohort, 'site')}, and min_sites is {self.min_sites}. Ask for a higher --quorum."
         if self.epsilon and not 0 < epsilon <= self.epsilon:
             asked = f"an epsilon of {epsilon:g}" if epsilon else "no differential privacy"
             return f"the recipe has {asked}, and this site's budget is {self.epsilon:g}. Ask for --recipe private."

@@ -11,7 +11,7 @@ from fedids.federation.protocol.messages import Message
 from fedids.federation.transport.flare.door import Door, Seat
 from fedids.federation.transport.flare.kits import Kit
 from fedids.federation.transport.flare.offer import Offer
-from fedids.wording import listed
+from fedids.wording import counted, listed
 
 log = logging.getLogger("fedids")
 
@@ -104,7 +104,7 @@ class CoordinatorEnd(Door):
             if self._offer and self._offer.cycle and self._offer.sites != self._attendance.sites:
                 raise RosterChanged
             if time.monotonic() > due:
-                raise NoQuorum(f"It needed {self._quorum} sites and had {present}.")
+                raise NoQuorum(f"It needed {counted(self._quorum, 'site')} and had {present}.")
             return False
 
         self._until(reached)
