@@ -1,6 +1,7 @@
 """The one error that users are meant to see."""
 
 import importlib
+import shlex
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -29,5 +30,5 @@ def import_extra(module: str, extra: str) -> ModuleType:
 
         # The libraries are named one by one, since fedids itself may have come from a wheel or a git URL.
         lines = [line.split(";") for line in requires("fedids") or ()]
-        wanted = " ".join(library.strip() for library, *marker in lines if extra in "".join(marker).split("'"))
+        wanted = shlex.join(library.strip() for library, *marker in lines if extra in "".join(marker).split("'"))
         raise InputError(f"This needs the extra fedids[{extra}]. Install it with: pip install {wanted}") from error

@@ -96,7 +96,14 @@ def train(
 
 
 def study(
-    file: str | Path, out: str | Path, *, full: bool = False, settings: Mapping[str, Any] | None = None
+    file: str | Path,
+    out: str | Path,
+    *,
+    full: bool = False,
+    settings: Mapping[str, Any] | None = None,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    mlflow: str | None = None,
 ) -> "StudyResult":
     """Run a study, or go on with it, and write its report. It returns what study.json holds.
 
@@ -105,10 +112,13 @@ def study(
         out: Its folder. Cells that are finished there are not run again.
         full: Apply the file's `[full]` table.
         settings: Settings that go before all that the file says.
+        jobs: Run the cells in this many worker processes on this machine. By default they run on threads.
+        cluster: Run the cells on the Dask scheduler at this address.
+        mlflow: Log each cell to the MLflow store at this address, such as `sqlite:///mlflow.db`.
 
     Example:
         fedids.study("study.toml", "runs/study", settings={"rounds": 5})
     """
     from fedids.research.studies.run import run_study
 
-    return run_study(Path(file), Path(out), full, settings)
+    return run_study(Path(file), Path(out), full, settings, jobs, cluster, mlflow)

@@ -145,7 +145,12 @@ class _Walk:
         if module.partition(".")[0] in sys.stdlib_module_names:
             return False
         file = getattr(sys.modules.get(module), "__file__", None)
-        return file is None or not any(Path(file).is_relative_to(folder) for folder in _LIBRARIES)
+        return file is None or not is_library(Path(file))
+
+
+def is_library(file: Path) -> bool:
+    """Whether a module's file is Python's, an installed package's or fedids's own."""
+    return any(file.is_relative_to(folder) for folder in _LIBRARIES)
 
 
 def _module_of(value: Any) -> str:

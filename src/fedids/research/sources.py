@@ -51,11 +51,15 @@ def _name_and_source(entry: Any, fallback: str) -> tuple[str, Any]:
     return re.sub(r"[\ud800-\udfff]", "_", name), source
 
 
-def read_sources(named: Mapping[str, Any], reading: Reading, recipe: Recipe, split: str | None) -> dict[str, Flows]:
+def reading_for(reading: Reading, recipe: Recipe, split: str | None) -> Reading:
+    """It keeps a column that deals the rows, and counts host context only if the recipe uses it."""
     column = Split.parse(split).column
-    reading = replace(
-        reading, keep=(column,) if column else (), context=recipe.data.host_context and not recipe.data.planted
-    )
+    context = recipe.data.host_context and not recipe.data.planted
+    return replace(reading, keep=(column,) if column else (), context=context)
+
+
+def read_sources(named: Mapping[str, Any], reading: Reading, recipe: Recipe, split: str | None) -> dict[str, Flows]:
+    reading = reading_for(reading, recipe, split)
     return {
         name: data.at_depth(reading.classes) if isinstance(data, Flows) else read_flows(data, reading)
         for name, data in named.items()

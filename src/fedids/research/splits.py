@@ -80,11 +80,11 @@ def deal(pooled: Holding, sites: int | None, split: Split, seed: int) -> dict[st
     else:
         sites = sites or min(_DEFAULT_SITES, len(pooled.train))
         owners = _by_class_shares(pooled, sites, split.alpha, rng)
-    train, validation, test = (_by_owner(rows, owners, sites) for rows in pooled.parts)
+    train, validation, test = (by_owner(rows, owners, sites) for rows in pooled.parts)
     return {f"site-{i + 1}": Holding(pooled.flows, train[i], validation[i], test[i]) for i in range(sites)}
 
 
-def _by_owner(rows: np.ndarray, owners: np.ndarray, sites: int) -> list[np.ndarray]:
+def by_owner(rows: np.ndarray, owners: np.ndarray, sites: int) -> list[np.ndarray]:
     """The rows of each site, in the order that they had."""
     ordered = rows[np.argsort(owners[rows], kind="stable")]
     ends = np.bincount(owners[rows], minlength=sites).cumsum()

@@ -16,7 +16,8 @@ from fedids.federation.simulation import Simulation
 from fedids.files import locked
 from fedids.research.studies import transfer
 from fedids.research.studies.cells import Cell
-from fedids.research.studies.data import Library, sites_of
+from fedids.research.studies.data import Library
+from fedids.research.studies.division import Division
 from fedids.research.studies.load import load_study
 from tests.research.studies.small import NETWORK, cell, rows, run, write_flows, written
 
@@ -67,8 +68,9 @@ def test_a_stopped_study_goes_on_and_new_data_is_noticed(folder, monkeypatch):
     def counted(self, *arguments):
         if self.seed in stop:
             raise KeyboardInterrupt
-        real(self, *arguments)
+        files = real(self, *arguments)
         ran.append(self.seed)
+        return files
 
     monkeypatch.setattr(Cell, "run", counted)
     with pytest.raises(KeyboardInterrupt):
@@ -123,8 +125,8 @@ def test_family_macro_f1_equals_scikit_learns(folder):
     arm = next(arm for arm in arms if arm.targets == ("south",))
     (recipe,) = arm.recipes.values()
     write_flows(folder / "south.csv", (600, 200, 200, 50), 1, shift=1.5)
-    tables = Library(study.data).tables(arm, recipe)
-    north, south = (sites_of(flows, arm.protocol, recipe, 0, 0, False)["whole"] for flows in tables.values())
+    data = Library(study.data).data(arm, recipe)
+    north, south = (Division(each, arm.protocol, recipe, 0, 0).whole() for each in data.values())
     shared = Simulation({"north": north}, recipe).run().shared
     truth = np.array(south.flows.classes)[south.flows.labels[south.test]]
     scores, known = shared.score(south.flows.matrix(shared.fields, south.test)), truth != "Backdoor"
@@ -166,7 +168,7 @@ def test_grids_draws_and_the_full_form(folder):
     for full, draws, name in ((False, 4, "north.csv"), (True, 6, "whole.csv")):
         study, arms = load_study(written(folder, variants), full)
         assert [len(set(arm.recipes.values())) for arm in arms] == [draws] * 4
-        assert (arms[3].label, study.data["north"].path) == ("a, algorithm=fedprox, sites=3", [str(folder / name)])
+        assert (arms[3].label, study.data["north"].path) == ("a, algorithm=fedprox, sites=3", (str(folder / name),))
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from fedids.errors import InputError
 from fedids.recipes.load import NAMED, load_recipe, unused
 from fedids.recipes.schema import Recipe
 from fedids.research.studies.schema import Choices, Protocol, Settings, Source, Study, Variant
+from fedids.wording import counted
 
 _MOST_POINTS = 10_000
 
@@ -33,6 +34,9 @@ class Arm:
     # The named recipe or file that they start from, and the settings that the search chooses.
     recipe_name: str = "default"
     searched: Names = ()
+    # For each data set that has saved splits, a path for each fold. And whether those deal the rows to sites.
+    split_files: Mapping[str, Names] = field(default_factory=dict)
+    saved_sites: bool = False
     # The class that no site trains on, and that is tested beside the benign rows.
     attack: str = ""
 
@@ -66,8 +70,9 @@ def arms_of(study: Study, name: str, forced: Settings, folder: Path) -> Iterator
         base = str(settings.get("recipe", "default"))
         label = ", ".join(filter(None, (name, described(point))))
         for sources, targets in _sources_and_targets(protocol.regime, names):
-            settled = _settled(protocol, study.data[sources[0]])
-            yield Arm(label, settled, sources, targets, recipes, base, tuple(search))
+            data = {name: study.data[name] for name in (*sources, *targets)}
+            files = _split_files(protocol, data, folder)
+            yield Arm(label, _settled(protocol, data, files), sources, targets, recipes, base, tuple(search), files)
 
 
 def described(settings: Mapping[str, Any], prefix: str = "") -> str:
@@ -130,17 +135,41 @@ def _sources_and_targets(regime: str, names: Names) -> Iterator[tuple[Names, Nam
             yield (name,), ()
 
 
-def _settled(protocol: Protocol, source: Source) -> Protocol:
-    """With the source's own settings, and without what the regime does not use, which would set equal runs apart."""
-    settings = protocol.model_dump(exclude_unset=True)
+def _split_files(protocol: Protocol, data: Mapping[str, Source], folder: Path) -> dict[str, Names]:
+    files = {name: protocol.split_file or source.split_file for name, source in data.items()}
+    return {name: tuple(str(folder / Path(path).expanduser()) for path in own) for name, own in files.items() if own}
+
+
+def _folds(protocol: Protocol, data: Mapping[str, Source], split_files: Mapping[str, Names]) -> int:
+    """Each saved split is a fold, and an official test file is the only one."""
+    fixed = {name: 1 for name, source in data.items() if source.test}
+    fixed |= {name: len(files) for name, files in split_files.items()}
+    folds = protocol.folds if "folds" in protocol.model_fields_set else max(fixed.values(), default=1)
+    for name, count in fixed.items():
+        if count != folds:
+            has = counted(count, "split file") if name in split_files else "an official test file"
+            raise InputError(f"{name} has {has}, which cannot give {counted(folds, 'fold')}. Use seeds to repeat runs.")
+    return folds
+
+
+def _settled(protocol: Protocol, data: Mapping[str, Source], split_files: Mapping[str, Names]) -> Protocol:
+    """With the source's own settings, and without what the arm does not use, which would set equal runs apart."""
+    settings = protocol.model_dump(exclude_unset=True) | {"folds": _folds(protocol, data, split_files)}
     not_used = ["data"]
     if protocol.deals:
+        source = next(iter(data.values()))
         settings = source.model_dump(include={"sites", "split", "train_share"}, exclude_none=True) | settings
     else:
         not_used += ["sites", "split"]
     if not protocol.transfers:
         not_used.append("fine_tune")
-    return Protocol(**settings).model_copy(update={key: Protocol.model_fields[key].default for key in not_used})
+    if protocol.regime != "leave-one-attack-out":
+        not_used.append("attacks")
+    if settings["folds"] > 1 or all(source.test or name in split_files for name, source in data.items()):
+        not_used.append("test_fraction")
+    return Protocol.model_validate(settings).model_copy(
+        update={key: Protocol.model_fields[key].default for key in not_used}
+    )
 
 
 def _recipe(settings: Settings, shared: set[str], folder: Path) -> Recipe:
@@ -150,6 +179,10 @@ def _recipe(settings: Settings, shared: set[str], folder: Path) -> Recipe:
     base = name if name in NAMED else folder / name
     spare = unused(base, changes) & shared
     recipe = load_recipe(base, {key: value for key, value in changes.items() if key not in spare})
+    if taken := recipe.flat().keys() & {*Protocol.model_fields, *Variant.model_fields, "recipe"}:
+        raise InputError(
+            f"A part has the setting {min(taken)}, which a study takes for its own. Rename it in the part."
+        )
     # Its scores would be on synthetic attacks, and yet be ranked beside scores on real ones.
     if recipe.data.planted:
         raise InputError(f"A study scores the data's own labels, and {name} plants attacks. Choose another recipe.")

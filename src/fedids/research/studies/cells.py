@@ -2,9 +2,7 @@
 
 import hashlib
 import json
-import math
-import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.metadata import version
@@ -15,11 +13,10 @@ import numpy as np
 
 from fedids.errors import InputError
 from fedids.federation.coordinator.setup import Earlier
+from fedids.federation.protocol.agreement import check_classes
 from fedids.federation.simulation import Outcome, Simulation
 from fedids.federation.site.holding import Holding
 from fedids.federation.training import OnRound
-from fedids.files import write_atomically
-from fedids.flows.table import Flows
 from fedids.packing import FORMAT, read_json
 from fedids.recipes.schema import Recipe
 from fedids.research import results
@@ -28,46 +25,68 @@ from fedids.research.splits import pool
 from fedids.research.studies import transfer
 from fedids.research.studies.arms import Arm
 from fedids.research.studies.costs import BATCH, latency
-from fedids.research.studies.data import in_four_families, save_split, sites_of
+from fedids.research.studies.data import DataSet, Library
+from fedids.research.studies.division import Division, in_four_families, thinned
 from fedids.research.studies.figures import CellMetrics, FamilyScores
 from fedids.research.studies.rivals import train_rivals
-
-# Cells that run side by side may write the same split file.
-_WRITING = threading.Lock()
+from fedids.research.studies.split_files import TARGET, SavedSplit, split_file
 
 
 @dataclass(frozen=True, eq=False)
 class Cell:
     arm: Arm
     recipe: Recipe
+    # A digest of the code of each part that is not built in.
+    code: Mapping[str, str]
     seed: int
     fold: int
-    tables: Mapping[str, Flows]
-    digest: Callable[[Flows], str]
+    library: Library
     # A search's trial is scored on validation rows and never sees a test row.
     trial: bool = False
 
     @cached_property
+    def data(self) -> dict[str, DataSet]:
+        return self.library.data(self.arm, self.recipe)
+
+    @cached_property
+    def saved_splits(self) -> dict[str, SavedSplit]:
+        files = self.arm.split_files
+        return {name: self.library.split(files[name][self.fold], name, self.data[name]) for name in files}
+
+    @cached_property
     def definition(self) -> dict[str, Any]:
-        """All that its result depends on."""
+        """All that its result depends on. Files count by their content, and not by their paths."""
+        where_used = {
+            "code": dict(self.code),
+            "splits": {name: split.digest for name, split in self.saved_splits.items()},
+            "attack": self.arm.attack,
+        }
         return {
             "fedids": version("fedids"),
-            "sources": {name: self.digest(self.tables[name]) for name in self.arm.sources},
-            "targets": {name: self.digest(self.tables[name]) for name in self.arm.targets},
-            "protocol": self.arm.protocol.model_dump(),
-            "recipe": self.recipe.model_dump(),
+            "sources": {name: self.data[name].digest for name in self.arm.sources},
+            "targets": {name: self.data[name].digest for name in self.arm.targets},
+            "protocol": self.arm.protocol.model_dump(exclude={"split_file", "attacks"}),
+            "recipe": self.recipe.model_dump(mode="json"),
             "seed": self.seed,
             "fold": self.fold,
             "trial": self.trial,
+            **{key: value for key, value in where_used.items() if value},
         }
 
     @cached_property
+    def key(self) -> str:
+        return hashlib.sha256(json.dumps(self.definition).encode()).hexdigest()[:16]
+
+    @property
     def file(self) -> str:
-        return f"cells/{hashlib.sha256(json.dumps(self.definition).encode()).hexdigest()[:16]}.json"
+        return f"cells/{self.key}.json"
 
     @property
     def name(self) -> str:
-        name = f"{self.arm.label} on {self.arm.source_names}, seed {self.seed}"
+        name = f"{self.arm.label} on {self.arm.source_names}"
+        if self.arm.attack:
+            name += f" without {self.arm.attack}"
+        name += f", seed {self.seed}"
         if self.arm.protocol.folds > 1:
             name += f", fold {self.fold + 1}"
         return name
@@ -75,11 +94,11 @@ class Cell:
     def load(self, folder: Path) -> CellMetrics:
         return read_json(folder / self.file, ("metrics",), "Delete it, and the study runs it again.")["metrics"]
 
-    def run(self, folder: Path, threads: int, on_round: OnRound) -> None:
-        """Train, score, and write the cell's file."""
+    def run(self, threads: int, on_round: OnRound | None = None) -> dict[str, bytes]:
+        """Train and score. It gives the files to keep, by their names in the study's folder, with its own last."""
         protocol = self.arm.protocol
         whole = self._sites()
-        sites = {name: self._thinned(self._trainable(holding)) for name, holding in whole.items()}
+        sites = {name: thinned(self._trainable(held), protocol.train_share, self.seed) for name, held in whole.items()}
         if self.trial:
             sites = {name: replace(holding, test=holding.validation) for name, holding in sites.items()}
         poison = Poison.parse(protocol.poison) if protocol.poison else None
@@ -93,43 +112,47 @@ class Cell:
         if not metrics["models"]:
             raise InputError("No labelled flow is left to score on. Use more data.")
 
+        files = {}
         if not self.trial:
-            targets = {name: self._whole(name) for name in self.arm.targets}
+            # Families that are not trained on are still tested.
+            tested = {name: replace(holding, test=whole[name].test) for name, holding in sites.items()}
+            targets = {name: self._target(name) for name in self.arm.targets}
             if targets or protocol.classes == "four-families":
-                at_home = [(site.localised(outcome.shared), whole[name]) for name, site in outcome.sites.items()]
+                at_home = [(site.localised(outcome.shared), tested[name]) for name, site in outcome.sites.items()]
                 metrics["home"] = transfer.family_scores(outcome.shared, at_home)
             site, hybrid = next(iter(outcome.hybrids.items()))
             metrics["latency"] = latency(hybrid, sites[site].flows.matrix(hybrid.fields, slice(BATCH)))
             metrics["threads"] = threads
             metrics["away"] = self._carry(outcome, sites, targets)
-            with _WRITING:
-                named_targets = {f"target {name}": holding for name, holding in targets.items()}
-                metrics["split"] = save_split(folder, sites | named_targets)
+            metrics["split"], content = self._split_file(tested, targets)
+            files[metrics["split"]] = content
         saved = {"format": FORMAT, "cell": self.definition, "metrics": metrics}
-        write_atomically(folder / self.file, json.dumps(saved, allow_nan=False))
+        return files | {self.file: json.dumps(saved, allow_nan=False).encode()}
 
     def _slowness(self, sites: list[str]) -> dict[str, float]:
         protocol = self.arm.protocol
         shuffled = np.random.default_rng([self.seed, 6]).permutation(sites).tolist()
         return dict.fromkeys(shuffled[: round(protocol.slow_fraction * len(sites))], protocol.slowness)
 
-    def _sites(self) -> dict[str, Holding]:
-        if self.arm.protocol.deals:
-            flows = self.tables[self.arm.sources[0]]
-            return sites_of(flows, self.arm.protocol, self.recipe, self.seed, self.fold, deal=True)
-        return {name: self._whole(name) for name in self.arm.sources}
+    def _division(self, name: str) -> Division:
+        saved = self.saved_splits.get(name)
+        return Division(self.data[name], self.arm.protocol, self.recipe, self.seed, self.fold, saved, self.arm.attack)
 
-    def _whole(self, name: str) -> Holding:
-        """A data set as one site."""
-        return sites_of(self.tables[name], self.arm.protocol, self.recipe, self.seed, self.fold, deal=False)["whole"]
+    def _sites(self) -> dict[str, Holding]:
+        if self.recipe.private:
+            # Private sites do not name their classes, so the coordinator cannot check this.
+            check_classes({label for name in self.arm.sources for label in self.data[name].flows.class_counts()})
+        if self.arm.protocol.deals:
+            return self._division(self.arm.sources[0]).dealt()
+        return {name: self._division(name).whole() for name in self.arm.sources}
+
+    def _target(self, name: str) -> Holding:
+        whole = self._division(name).whole()
+        return replace(self._trainable(whole), test=whole.test)
 
     def _trainable(self, holding: Holding) -> Holding:
         four = self.arm.protocol.classes == "four-families"
         return holding.where(in_four_families(holding.flows)) if four else holding
-
-    def _thinned(self, holding: Holding) -> Holding:
-        rows = np.random.default_rng([self.seed, 7]).permutation(holding.train)
-        return replace(holding, train=np.sort(rows[: math.ceil(self.arm.protocol.train_share * len(rows))]))
 
     def _carry(
         self, outcome: Outcome, sites: Mapping[str, Holding], targets: Mapping[str, Holding]
@@ -138,9 +161,10 @@ class Cell:
             return {}
         run = Earlier(outcome.shared, self.recipe)
         source = pool(sites, self.recipe, outcome.shared.fields)
-        scores = {}
-        for name, holding in targets.items():
-            # Families that are not trained on are still tested.
-            target = replace(self._trainable(holding), test=holding.test)
-            scores[name] = transfer.carry(run, source, target, self.arm.protocol.fine_tune, self.seed)
-        return scores
+        shares = self.arm.protocol.fine_tune
+        return {name: transfer.carry(run, source, target, shares, self.seed) for name, target in targets.items()}
+
+    def _split_file(self, sites: Mapping[str, Holding], targets: Mapping[str, Holding]) -> tuple[str, bytes]:
+        stamps = {"" if self.arm.protocol.deals else name: self.data[name].stamp for name in self.arm.sources}
+        stamps |= {TARGET + name: self.data[name].stamp for name in targets}
+        return split_file({**sites, **{TARGET + name: holding for name, holding in targets.items()}}, stamps)

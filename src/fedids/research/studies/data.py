@@ -1,27 +1,46 @@
-"""A study's data sets, each read once, and the sites that a cell makes of them."""
+"""A study's data sets and saved splits, each read once."""
 
 import hashlib
-import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import polars as pl
 
 from fedids.errors import InputError
 from fedids.federation.protocol.agreement import agree_fields
-from fedids.federation.site.holding import PARTS, Holding
-from fedids.fields import BENIGN, UNLABELLED, Depth, Field
-from fedids.files import write_atomically
+from fedids.fields import Depth, Field
 from fedids.flows.options import Reading
+from fedids.flows.read import read_flows
 from fedids.flows.table import Flows, Lineage, key
 from fedids.recipes.schema import Recipe
-from fedids.research.sources import make_sites, read_sources
+from fedids.research.sources import reading_for
 from fedids.research.splits import Split
 from fedids.research.studies.arms import Arm
-from fedids.research.studies.schema import Protocol, Source
+from fedids.research.studies.official import with_test_files
+from fedids.research.studies.schema import Source
+from fedids.research.studies.split_files import SavedSplit, Stamp, read_split, stamp_of
+
+
+@dataclass(frozen=True, eq=False)
+class DataSet:
+    flows: Flows
+    stamp: Stamp
+    # The row at which those of its official test file begin, if it has one.
+    test_start: int | None = None
+
+    @cached_property
+    def digest(self) -> str:
+        """It changes when the data does, so that no finished cell outlives its data."""
+        flows = self.flows
+        digest = hashlib.sha256(repr((flows.fields, flows.classes)).encode())
+        for array in (flows.labels, flows.values, *(column.hash().to_numpy() for column in flows.about)):
+            digest.update(np.ascontiguousarray(array).data)
+        if self.test_start is not None:
+            digest.update(b"tested from %d" % self.test_start)
+        return digest.hexdigest()
 
 
 @dataclass
@@ -29,11 +48,11 @@ class Library:
     """Reads and prepares each data set once, however many cells use it."""
 
     sources: Mapping[str, Source]
-    _read: dict[tuple, Flows] = field(default_factory=dict)
-    _prepared: dict[tuple, dict[str, Flows]] = field(default_factory=dict)
-    _digests: dict[Flows, str] = field(default_factory=dict)
+    _read: dict[tuple, DataSet] = field(default_factory=dict)
+    _prepared: dict[tuple, dict[str, DataSet]] = field(default_factory=dict)
+    _splits: dict[tuple[str, str], SavedSplit] = field(default_factory=dict)
 
-    def tables(self, arm: Arm, recipe: Recipe) -> dict[str, Flows]:
+    def data(self, arm: Arm, recipe: Recipe) -> dict[str, DataSet]:
         """The arm's data sets, with its classes and only the fields that a detector can use on all of them."""
         protocol = arm.protocol
         names = sorted((*arm.sources, *arm.targets))
@@ -42,90 +61,61 @@ class Library:
         splits = {name: protocol.split if by_column and name in arm.sources else None for name in names}
         wanted = *splits.items(), protocol.classes, recipe.data.features, recipe.data.host_context
         if wanted not in self._prepared:
-            tables = _relabelled({name: self._flows(name, recipe, splits[name]) for name in names}, protocol.classes)
+            read = {name: self._data_set(name, recipe, splits[name]) for name in names}
+            tables = _relabelled({name: data.flows for name, data in read.items()}, protocol.classes)
             fields = agree_fields({name: flows.fields for name, flows in tables.items()}, recipe)
-            self._prepared[wanted] = {name: _narrowed(flows, fields, recipe) for name, flows in tables.items()}
+            narrowed = {name: _narrowed(flows, fields, recipe) for name, flows in tables.items()}
+            self._prepared[wanted] = {name: replace(data, flows=narrowed[name]) for name, data in read.items()}
         return self._prepared[wanted]
 
-    def digest(self, flows: Flows) -> str:
-        """A hash of the flows. It changes when the data does, so that no finished cell outlives its data."""
-        if flows not in self._digests:
-            digest = hashlib.sha256(repr((flows.fields, flows.classes)).encode())
-            for array in (flows.labels, flows.values, *(column.hash().to_numpy() for column in flows.about)):
-                digest.update(np.ascontiguousarray(array).data)
-            self._digests[flows] = digest.hexdigest()
-        return self._digests[flows]
+    def split(self, path: str, name: str, data: DataSet) -> SavedSplit:
+        if (path, name) not in self._splits:
+            split = read_split(Path(path), name, data.stamp)
+            if data.test_start is not None:
+                _check_official(path, split, data.test_start)
+            self._splits[path, name] = split
+        return self._splits[path, name]
 
     def as_read(self) -> dict[str, Flows]:
-        return {name: flows for (name, *_), flows in self._read.items()}
+        return {name: data.flows for (name, *_), data in self._read.items()}
 
-    def _flows(self, name: str, recipe: Recipe, split: str | None) -> Flows:
+    def _data_set(self, name: str, recipe: Recipe, split: str | None) -> DataSet:
         wanted = name, recipe.data.host_context, split
         if wanted not in self._read:
-            source = self.sources[name]
-            for path in source.path:
-                if not Path(path).exists():
-                    raise InputError(f"{path} does not exist. Set FEDIDS_DATA to the data's folder, or change [data].")
-            rules = Path(source.rules) if source.rules else None
-            reading = Reading(source.label, source.benign, rules=rules, keep_leaks=source.keep_leaks)
-            flows = read_sources({name: source.path}, reading, recipe, split)[name]
-            if not flows.class_counts():
-                raise InputError(f"{flows.source} has no labels to score against. Give its label or rules in [data].")
-            self._read[wanted] = flows
+            self._read[wanted] = _read(self.sources[name], recipe, split)
         return self._read[wanted]
 
 
-def sites_of(flows: Flows, protocol: Protocol, recipe: Recipe, seed: int, fold: int, deal: bool) -> dict[str, Holding]:
-    """One data set as one site or, dealt, as several. Its test rows are the same either way."""
-    folded = protocol.folds > 1
-    sites = make_sites(
-        {"whole": flows},
-        # A private site would draw its own test rows, and ignore time. All variants must have the same ones.
-        recipe.changed(epsilon=0),
-        seed,
-        sites=protocol.sites if deal else None,
-        split=protocol.split if deal else None,
-        test_fraction=1 / protocol.folds if folded else protocol.test_fraction,
-        fold=fold if folded else None,
-    )
-    if protocol.balance == "none":
-        return sites
-    kept = _balanced(flows, np.concatenate([holding.test for holding in sites.values()]), protocol, seed)
-    return {name: holding.where(kept) for name, holding in sites.items()}
+def _read(source: Source, recipe: Recipe, split: str | None) -> DataSet:
+    for path in (*source.path, *source.test):
+        if not Path(path).exists():
+            raise InputError(f"{path} does not exist. Set FEDIDS_DATA to the data's folder, or change [data].")
+    for test in source.test:
+        if any(_overlap(Path(test).resolve(), Path(path).resolve()) for path in source.path):
+            raise InputError(f"{test} would be both trained and tested on. Give `path` and `test` different files.")
+    rules = Path(source.rules) if source.rules else None
+    given = Reading(source.label, source.benign, rules=rules, keep_leaks=source.keep_leaks)
+    reading = reading_for(given, recipe, split)
+    flows = read_flows(source.path, reading)
+    if not flows.class_counts():
+        raise InputError(f"{flows.source} has no labels to score against. Give its label or rules in [data].")
+    if not source.test:
+        return DataSet(flows, stamp_of(flows))
+    joined = with_test_files(flows, source.test, reading)
+    return DataSet(joined, stamp_of(joined), len(flows))
 
 
-def _balanced(flows: Flows, test: np.ndarray, protocol: Protocol, seed: int) -> np.ndarray:
-    """Which of all rows to keep, so that every group has as many test rows as the smallest."""
-    test = np.sort(test)
-    test = np.random.default_rng([seed, 4]).permutation(test[flows.labels[test] != UNLABELLED])
-    if protocol.classes == "four-families":
-        test = test[in_four_families(flows)[test]]
-    groups = flows.labels_as([BENIGN], 1)[test] if protocol.balance == "binary" else flows.labels[test]
-    members = [test[groups == group] for group in np.unique(groups)]
-    smallest = min(map(len, members), default=0)
-    kept = np.ones(len(flows), bool)
-    for rows in members:
-        kept[rows[smallest:]] = False
-    return kept
+def _overlap(one: Path, other: Path) -> bool:
+    return one.is_relative_to(other) or other.is_relative_to(one)
 
 
-def in_four_families(flows: Flows) -> np.ndarray:
-    return flows.labels_as(list(flows.families)) != UNLABELLED
-
-
-def save_split(folder: Path, holdings: Mapping[str, Holding]) -> str:
-    """Each row's site and part, as Parquet. Cells with the same split share the file."""
-    table = pl.concat(
-        pl.DataFrame({"row": rows}).select("row", site=pl.lit(site), part=pl.lit(part))
-        for site, holding in holdings.items()
-        for part, rows in zip(PARTS, holding.parts, strict=True)
-    )
-    content = io.BytesIO()
-    table.write_parquet(content)
-    name = f"splits/{hashlib.sha256(content.getvalue()).hexdigest()[:16]}.parquet"
-    if not (folder / name).exists():
-        write_atomically(folder / name, content.getvalue())
-    return name
+def _check_official(path: str, split: SavedSplit, test_start: int) -> None:
+    tested = split.table["part"] == "test"
+    if (tested != (split.table["row"] >= test_start)).any():
+        raise InputError(
+            f"{path} does not keep to the official test file, whose rows count from {test_start:,}. Test on those "
+            "alone and train on none of them, or list both files under `path`."
+        )
 
 
 def _relabelled(tables: Mapping[str, Flows], classes: Depth | Literal["four-families"]) -> dict[str, Flows]:

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from fedids.detection.runs import check_site_name
 from fedids.errors import InputError, first_fault
 from fedids.files import read_toml
+from fedids.parts.modules import load_modules
 from fedids.recipes.load import acting
 from fedids.research.studies.arms import Arm, arms_of
 from fedids.research.studies.schema import Protocol, Settings, Source, Study
@@ -20,12 +21,15 @@ def load_study(file: Path, full: bool = False, settings: Mapping[str, Any] | Non
     """The study and its arms. `settings` go before all that the file says."""
     table = {"title": file.stem} | read_toml(file, "a study", "Give a TOML file.")
     forced = dict(settings or {})
+    # Paths are made absolute, since a cluster's workers read them too.
+    folder = file.parent.absolute()
     with _errors_name(f"{file}: "):
-        study = _study(table, full, forced, Path(os.environ.get("FEDIDS_DATA") or file.parent))
+        study = _study(table, full, forced, Path(os.environ.get("FEDIDS_DATA") or folder).absolute())
+        load_modules(study.modules, folder)
     arms: list[Arm] = []
     for name in study.variants:
         with _errors_name(f"{file}: Variant {name}: "):
-            arms += arms_of(study, name, forced, file.parent)
+            arms += arms_of(study, name, forced, folder)
     with _errors_name(f"{file}: "):
         _check_used(study, forced, arms)
     return study, arms
@@ -66,14 +70,19 @@ def _merged(base: Settings, changes: Settings) -> Settings:
 
 
 def _located(source: Source, folder: Path) -> Source:
-    paths = [str(folder / Path(path).expanduser()) for path in source.path]
-    return source.model_copy(update={"path": paths, "rules": source.rules and str(folder / source.rules)})
+    def located(path: str) -> str:
+        return str(folder / Path(path).expanduser())
+
+    paths = {"path": tuple(map(located, source.path)), "test": tuple(map(located, source.test))}
+    return source.model_copy(update={**paths, "rules": source.rules and located(source.rules)})
 
 
 def _check_used(study: Study, forced: Settings, arms: list[Arm]) -> None:
     given = {*study.settings, *forced}
     for variant in study.variants.values():
         given |= {*variant.grid, *variant.search, *(variant.model_extra or {})}
+    if "attacks" in given and not any(arm.protocol.regime == "leave-one-attack-out" for arm in arms):
+        raise InputError('The setting attacks does nothing in any variant. Set regime = "leave-one-attack-out".')
     used = {key for arm in arms for recipe in arm.recipes.values() for key in acting(recipe.flat())}
     idle = given - used - {"recipe", *Protocol.model_fields}
     if idle:

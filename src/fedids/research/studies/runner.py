@@ -1,14 +1,17 @@
-"""Running a study's cells side by side."""
+"""Running the cells that a study's folder does not have yet."""
 
 import logging
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 
 from fedids.errors import InputError
+from fedids.federation.training import OnRound
+from fedids.files import write_atomically
 from fedids.research.studies.cells import Cell
 from fedids.runtime import cores
 
@@ -18,42 +21,82 @@ log = logging.getLogger("fedids")
 _SIDE_BY_SIDE = 4
 
 
+@dataclass(frozen=True)
+class Attempt:
+    """What came of a cell: its files, or why it failed."""
+
+    files: dict[str, bytes] = field(default_factory=dict)
+    seconds: float = 0
+    failure: str = ""
+
+
+# It is told of each cell as soon as that ends, on any thread.
+Keep = Callable[[Cell, Attempt], None]
+# Runs the cells somewhere: `on_threads`, or a cluster's `run`.
+Executor = Callable[[Sequence[Cell], Keep], None]
+
+
+def attempt(cell: Cell, threads: int, on_round: OnRound | None = None) -> Attempt:
+    began = time.perf_counter()
+    try:
+        return Attempt(cell.run(threads, on_round), time.perf_counter() - began)
+    except InputError as error:
+        return Attempt(failure=str(error))
+
+
+def on_threads(cells: Sequence[Cell], keep: Keep) -> None:
+    """Side by side in this process. After Ctrl-C, each cell stops at the end of its round."""
+    at_once = min(cores(), _SIDE_BY_SIDE, len(cells))
+    stopped = threading.Event()
+
+    def raise_if_stopped(_: object) -> None:
+        if stopped.is_set():
+            raise CancelledError
+
+    def run(cell: Cell) -> None:
+        keep(cell, attempt(cell, cores() // at_once, raise_if_stopped))
+
+    workers = ThreadPoolExecutor(at_once)
+    try:
+        for job in as_completed([workers.submit(run, cell) for cell in cells]):
+            job.result()
+    finally:
+        stopped.set()
+        workers.shutdown(cancel_futures=True)
+
+
 @dataclass
 class Runner:
+    """Only this writes to the folder, so a cluster's workers need not see it."""
+
     out: Path
-    # By the cell's file. One that fails, say by diverging, is reported and does not stop the others.
+    execute: Executor
+    # By the cell's key. One that fails, say by diverging, is reported and does not stop the others.
     failures: dict[str, str] = field(default_factory=dict)
-    _stopped: threading.Event = field(default_factory=threading.Event)
 
     def run(self, noun: str, cells: Iterable[Cell]) -> None:
         """Run those that have no file yet. `noun` is what the messages call one."""
-        distinct = {cell.file: cell for cell in cells}
-        if not distinct:
-            return
-        due = [cell for file, cell in distinct.items() if not (self.out / file).exists()]
-        log.info("%ss: %d to run, %d already finished.", noun, len(due), len(distinct) - len(due))
-        at_once = min(cores(), _SIDE_BY_SIDE, len(distinct))
-        workers = ThreadPoolExecutor(at_once)
-        try:
-            jobs = [workers.submit(self._run_one, cell, cores() // at_once) for cell in due]
-            for number, job in enumerate(as_completed(jobs), 1):
-                log.info("%s %d/%d: %s", noun, number, len(jobs), job.result())
-        except BaseException:
-            self._stopped.set()
-            raise
-        finally:
-            workers.shutdown(cancel_futures=True)
+        distinct = {cell.key: cell for cell in cells}
+        due = [cell for cell in distinct.values() if not (self.out / cell.file).exists()]
+        if distinct:
+            log.info("%ss: %d to run, %d already finished.", noun, len(due), len(distinct) - len(due))
+        numbers = count(1)
+        # Cells that end together may have the same split file.
+        writing = threading.Lock()
 
-    def _run_one(self, cell: Cell, threads: int) -> str:
+        def keep(cell: Cell, attempt: Attempt) -> None:
+            with writing:
+                log.info("%s %d/%d: %s", noun, next(numbers), len(due), self._keep(cell, attempt))
+
+        if due:
+            self.execute(due, keep)
+
+    def _keep(self, cell: Cell, attempt: Attempt) -> str:
         """Gives the line to log."""
-        began = time.perf_counter()
-        try:
-            cell.run(self.out, threads, self._raise_if_stopped)
-        except InputError as error:
-            self.failures[cell.file] = f"{cell.name} failed: {error}"
-            return self.failures[cell.file]
-        return f"{cell.name} ({time.perf_counter() - began:.1f} s)"
-
-    def _raise_if_stopped(self, _: object) -> None:
-        if self._stopped.is_set():
-            raise CancelledError
+        if attempt.failure:
+            self.failures[cell.key] = f"{cell.name} failed: {attempt.failure}"
+            return self.failures[cell.key]
+        for name, content in attempt.files.items():
+            if not (self.out / name).exists():
+                write_atomically(self.out / name, content)
+        return f"{cell.name} ({attempt.seconds:.1f} s)"

@@ -2,13 +2,15 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from fedids.research.attacks.poisoning import Poison
 from fedids.research.splits import Split
 
 Settings = dict[str, Any]
 Choices = dict[str, Annotated[list[Any], Field(min_length=1)]]
+# A lone one needs no brackets.
+Several = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
 class _Table(BaseModel):
@@ -18,12 +20,15 @@ class _Table(BaseModel):
 class Source(_Table):
     """One entry of [data]."""
 
-    path: Annotated[list[str], Field(min_length=1)]
+    path: Annotated[Several, Field(min_length=1)]
+    # Its official test files. Without any, test rows are taken from `path`.
+    test: Several = ()
     label: str | None = None
     benign: str | None = None
     rules: str | None = None
     keep_leaks: bool = False
-    # Its own values of three settings, where it is the only source and the variant does not set them.
+    # Its own values of settings that the variant does not set. The last three hold where it is the only source.
+    split_file: Several = ()
     sites: int | None = None
     split: str | None = None
     train_share: float | None = None
@@ -32,18 +37,19 @@ class Source(_Table):
     @classmethod
     def _from_paths(cls, value: Any) -> Any:
         """A source may be written as just its path or paths."""
-        table = value if isinstance(value, dict) else {"path": value}
-        return table | {"path": [table["path"]]} if isinstance(table.get("path"), str) else table
+        return value if isinstance(value, dict) else {"path": value}
 
 
 class Protocol(_Table):
     """The settings that are not a recipe's."""
 
-    regime: Literal["in-domain", "across", "leave-one-out", "combined"] = "in-domain"
-    data: tuple[str, ...] = ()
+    regime: Literal["in-domain", "across", "leave-one-out", "combined", "leave-one-attack-out"] = "in-domain"
+    data: Several = ()
+    attacks: Several = ()
     classes: Literal["binary", "family", "four-families", "category", "attack"] = "category"
     sites: int = Field(10, ge=1)
     split: str = "iid"
+    split_file: Several = ()
     test_fraction: float = Field(0.2, gt=0, lt=1)
     train_share: float = Field(1, gt=0, le=1)
     folds: int = Field(1, ge=1, le=100)
@@ -62,17 +68,19 @@ class Protocol(_Table):
     @property
     def deals(self) -> bool:
         """Whether one data set is dealt to simulated sites. Otherwise each data set is a site."""
-        return self.regime in ("in-domain", "across")
+        return self.regime in ("in-domain", "across", "leave-one-attack-out")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         Split.parse(self.split)
         if self.poison:
             Poison.parse(self.poison)
-        if self.regime != "in-domain" and len(set(self.data)) < 2:
+        if (self.transfers or not self.deals) and len(set(self.data)) < 2:
             raise ValueError(f"regime={self.regime} needs at least two data sets. Add one to [data]")
         if self.transfers and self.classes not in ("family", "four-families"):
             raise ValueError(f"regime={self.regime} compares families. Set classes to family or four-families")
+        if self.regime == "leave-one-attack-out" and self.classes in ("binary", "four-families"):
+            raise ValueError(f"regime={self.regime} leaves out a class. Set classes to family, category or attack")
         return self
 
 
@@ -88,6 +96,8 @@ class Variant(_Table):
 class Study(_Table):
     title: str
     about: str = ""
+    # Files or importable modules that register parts of the user's own.
+    modules: Several = ()
     seeds: Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1)] = [0]
     metric: Literal["macro_f1", "accuracy", "binary_macro_f1", "binary_accuracy", "binary_f1"] = "macro_f1"
     detector: Literal["global", "hybrid"] = "global"

@@ -8,6 +8,7 @@ from typing import Any
 from fedids.detection.figures import Headline, Share
 from fedids.recipes.schema import Recipe
 from fedids.research.studies.arms import Arm, described
+from fedids.research.studies.cells import Cell
 from fedids.research.studies.figures import CellMetrics
 
 # Any other kind of model is a baseline.
@@ -22,8 +23,13 @@ Repeat = tuple[int, int]
 @dataclass(frozen=True)
 class Finished:
     arm: Arm
+    # In the same order.
+    cells: list[Cell]
     runs: dict[Repeat, CellMetrics]
-    files: list[str]
+
+    @property
+    def files(self) -> list[str]:
+        return [cell.file for cell in self.cells]
 
     @property
     def first(self) -> CellMetrics:
@@ -52,7 +58,7 @@ def flat(model: Headline) -> dict[str, Share]:
 
 def tested_alike(finished: Sequence[Finished], data_of: Callable[[Finished], str]) -> dict[str, list[Finished]]:
     """The arms with the same test rows, under a name that tells those from the others. `data_of` begins it."""
-    tests = [{key: getattr(item.arm.protocol, key, None) for key in _OF_THE_TEST} for item in finished]
+    tests = [{key: getattr(item.arm.protocol, key) for key in _OF_THE_TEST} for item in finished]
     values_seen = defaultdict(set)
     for item, test in zip(finished, tests, strict=True):
         for key, value in test.items():

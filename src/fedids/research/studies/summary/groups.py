@@ -73,9 +73,18 @@ def _arm_result(study: Study, item: Finished) -> ArmResult:
             "confusion": first["models"][study.detector]["confusion"],
             "curve": first["models"][study.detector]["curve"],
             "class_mix": {name: site["classes"] for name, site in first["sites"].items()},
-            "notes": first["notes"],
+            "notes": [*first["notes"], *_site_notes(first, item.arm.protocol.deals)],
         },
     }
+
+
+def _site_notes(run: CellMetrics, dealt: bool) -> list[str]:
+    """They say how the rows were split. Of dealt sites, only what holds for all is kept."""
+    notes = {name: site["notes"] for name, site in run["sites"].items()}
+    if not dealt:
+        return [f"At {name}: {note}" for name, own in notes.items() for note in own]
+    first, *others = notes.values()
+    return [note for note in first if all(note in own for own in others)]
 
 
 def _model_figures(model: ModelFigures) -> dict[str, object]:

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from fedids.recipes.load import acting
-from fedids.recipes.schema import Recipe, defaults_for
+from fedids.recipes.schema import Recipe
 from fedids.research.attacks.poisoning import Poison
 from fedids.research.studies.arms import Arm
 from fedids.research.studies.result import Doubt, VariantResult
@@ -47,7 +48,11 @@ def _settings(arm: Arm) -> tuple[dict[str, Any], list[str]]:
     first, *others = map(_telling, arm.recipes.values())
     settings = {key: value for key, value in first.items() if all(other.get(key) == value for other in others)}
     settings |= arm.protocol.model_dump(mode="json", exclude_defaults=True)
-    if arm.protocol.deals and not getattr(arm.protocol, "split_file", None):
+    if paths := [path for own in arm.split_files.values() for path in own]:
+        settings["split_file"] = list(dict.fromkeys(Path(path).name for path in paths))
+    if arm.saved_sites:
+        settings |= {"split": "as saved"}
+    elif arm.protocol.deals:
         settings |= arm.protocol.model_dump(include={"sites", "split"})
     if "recipe" not in arm.searched:
         settings = {"recipe": arm.recipe_name} | settings
@@ -55,7 +60,7 @@ def _settings(arm: Arm) -> tuple[dict[str, Any], list[str]]:
 
 
 def _telling(recipe: Recipe) -> dict[str, Any]:
-    defaults = defaults_for(recipe.model)
+    defaults = recipe.defaults()
     changed = [key for key, value in acting(recipe.flat()).items() if value != defaults.get(key)]
     values = recipe.model_dump(mode="json")
     return {key: values[key] for key in ("model", "rounds", *changed)}

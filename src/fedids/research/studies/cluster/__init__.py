@@ -1,0 +1,1 @@
+"""Running a study's cells on Dask's distributed scheduler."""
