@@ -37,7 +37,8 @@ class Policy(BaseModel):
         if self.masking and not masked:
             return "the coordinator would see this site's own update. To allow that, set masking = false."
         if masked and cohort < self.min_sites:
-            return f"a sum may be over {counted(cohort, 'site')}, and min_sites is {self.min_sites}. Ask for a higher --quorum."
+            few = counted(cohort, "site")
+            return f"a sum may be over {few}, and min_sites is {self.min_sites}. Ask for a higher --quorum."
         if self.epsilon and not 0 < epsilon <= self.epsilon:
             asked = f"an epsilon of {epsilon:g}" if epsilon else "no differential privacy"
             return f"the recipe has {asked}, and this site's budget is {self.epsilon:g}. Ask for --recipe private."
