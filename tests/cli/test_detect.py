@@ -212,7 +212,7 @@ def test_a_running_detect_takes_up_a_new_detector_and_keeps_it_over_a_damaged_on
     assert sum(counts(run).values()) > 2000 > sum(clean_counts().values())
 
 
-@pytest.mark.parametrize("recipe", ["behaviour", "network"])
+@pytest.mark.parametrize("recipe", ["behaviour", "default", "network"])
 def test_a_real_scan_in_a_real_benign_log_ranks_first(recipe, real_data, tmp_path):
     spec = importlib.util.spec_from_file_location("scan", Path(__file__).parents[2] / "benchmarks/hidden_scan.py")
     spec.loader.exec_module(scan := importlib.util.module_from_spec(spec))

@@ -1,5 +1,3 @@
-"""ONNX Runtime is the independent reference: it shares no code with fedids' own scoring."""
-
 import json
 import sys
 from pathlib import Path
@@ -14,13 +12,13 @@ from typer.testing import CliRunner
 import fedids
 from fedids.cli import app
 from fedids.detection.loaded import LoadedDetector
-from fedids.exporting.onnx_file import onnx_model
 from fedids.flows.synthetic.logs import write_log
 from fedids.learners.interface import Model
 from fedids.learners.trees.bins import BINS
 from fedids.learners.trees.forest import Forest
 from fedids.learners.trees.model import TreeModel
 from fedids.learners.trees.stored import store
+from tests.exporting.runtime import assert_same
 from tests.federations import blobs, small_recipe
 
 FORMAT_1 = Path(__file__).parents[1] / "stored" / "format-1"
@@ -48,19 +46,6 @@ def trees(table, tmp_path_factory):
     folder = tmp_path_factory.mktemp("export") / "run"
     fedids.train(table, folder, sites=2, split="dirichlet:0.5", settings={"rounds": 8, "class_thresholds": True})
     return folder
-
-
-def assert_same(detector, values):
-    model = onnx_model(detector)
-    onnx.checker.check_model(model, full_check=True)
-    session = onnxruntime.InferenceSession(model.SerializeToString())
-    probabilities, score, alert, chosen = session.run(None, {"values": values})
-    expected = detector.score(values)
-    np.testing.assert_allclose(probabilities, expected.probabilities, atol=1e-5, rtol=0)
-    np.testing.assert_allclose(score, expected.attack, atol=1e-5, rtol=0)
-    # Only a tie can part them.
-    assert (alert != detector.alerts(values)).mean() < 0.002
-    assert (chosen != expected.classes).mean() < 0.002
 
 
 def test_the_command_writes_a_model_that_takes_a_tables_raw_columns(trees, table, tmp_path):

@@ -97,11 +97,13 @@ class _Ensemble:
 def probabilities(model: Model, values: Value, shift: float) -> Value:
     trees = TreeModel.of(model.arrays)
     kinds = trees.kind.outputs
+    if len(trees.bins.unseen):
+        values = _without_unseen(values, trees.bins)
     ensemble = _Ensemble(trees.bins)
     ensemble.add_forest(trees.margin, first_output=0)
     ensemble.add_forest(trees.kind, first_output=1)
     if ensemble.columns:
-        values = values.beside(_outside(values, list(ensemble.columns)))
+        values = values.beside(_inside(values, list(ensemble.columns)).apply("Not").as_float())
     # Leaves are multiples of 1 / UNIT, so their sums are exact in float32.
     sums = values.apply("TreeEnsembleRegressor", domain="ai.onnx.ml", n_targets=1 + kinds, **ensemble.attributes)
 
@@ -110,9 +112,17 @@ def probabilities(model: Model, values: Value, shift: float) -> Value:
     return benign_and_attack.columns([0]).beside(which * benign_and_attack.columns([1]))
 
 
-def _outside(values: Value, ranges: list[_Range]) -> Value:
+def _without_unseen(values: Value, bins: Bins) -> Value:
+    """A category that training never saw becomes a missing value."""
+    ranges = [_Range.of(bins, field, place, 0) for field, place in bins.unseen.tolist()]
+    field_of_range = np.eye(len(bins.edges))[bins.unseen[:, 0]]
+    unseen = _inside(values, ranges).as_float() @ field_of_range
+    return values.where(unseen.apply("Equal", 0.0), np.nan)
+
+
+def _inside(values: Value, ranges: list[_Range]) -> Value:
     fields, lows, highs, hold_missing = map(np.array, zip(*ranges, strict=True))
     tested = values.columns(fields)
     within = tested.apply("Greater", lows).apply("And", tested.apply("LessOrEqual", highs))
     missing = tested.apply("IsNaN").apply("And", hold_missing)
-    return within.apply("Or", missing).apply("Not").as_float()
+    return within.apply("Or", missing)

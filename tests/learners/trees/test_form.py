@@ -87,7 +87,7 @@ def test_a_model_of_too_many_trees_is_refused(honest):
 def test_a_question_that_lacks_an_array_is_refused(honest):
     for step in (ROOT, LEVEL):
         site, question = site_before(honest, step)
-        for name in [name for name in question.arrays if not name.endswith((".groups", ".splits"))]:
+        for name in [name for name in question.arrays if not name.endswith((".groups", ".splits", "unseen"))]:
             with pytest.raises(ValueError, match="lack"):
                 site.check(question.replace(arrays={key: a for key, a in question.arrays.items() if key != name}))
 

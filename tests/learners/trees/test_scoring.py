@@ -48,7 +48,7 @@ def test_logits_are_those_of_a_plain_walk(model, awkward):
 
 def test_numpy_and_the_compiled_loops_agree_exactly(model, awkward):
     columns = np.empty(awkward.shape[::-1], np.uint8)
-    routing.bin_values(awkward, *model.bins, columns, 0)
+    routing.bin_values(awkward, model.bins.edges, model.bins.missing, columns, 0)
     assert np.array_equal(columns, model.bins.columns(awkward))
     for forest in model.forests.values():
         sums = np.zeros((len(awkward), forest.outputs), np.int32)

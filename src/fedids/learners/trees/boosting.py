@@ -50,6 +50,15 @@ class Booster:
         bins = edges.fit_bins(histogram, sliced, slices, self.fields)
         return Progress.start(TreeModel.empty(bins, len(counts)), counts, self.settings)
 
+    def start_from(self, earlier: TreeModel, counts: np.ndarray, ask: Ask) -> Progress:
+        """The earlier bins stay. A category that it never saw comes into its own, if the sites hold it now."""
+        unseen = earlier.bins.unseen
+        if len(unseen):
+            histogram = ask("values", {"shares": shares_kept(counts, self.settings.max_rows)}).sums["histogram"]
+            absent = edges.unseen_categories(histogram, self.fields).tolist()
+            unseen = unseen[[category in absent for category in unseen.tolist()]]
+        return Progress.start(earlier._replace(bins=earlier.bins._replace(unseen=unseen)), counts, self.settings)
+
     def round(self, progress: Progress, number: int, ask: Ask) -> Progress:
         """A round whose first or last sum is over nobody adds no tree."""
         rng = np.random.default_rng([self.seed, number])

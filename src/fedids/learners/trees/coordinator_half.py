@@ -56,7 +56,7 @@ class TreesAtCoordinator:
             earlier, _ = shared_and_own(beginning.earlier)
             if max(earlier.margin.trees, earlier.kind.trees) > MOST_INHERITED:
                 raise InputError(f"The earlier run has over {MOST_INHERITED:,} trees. Train without --start-from.")
-            progress = Progress.start(earlier, counts, self._settings)
+            progress = self._booster.start_from(earlier, counts, _Asking(self._plan, sites))
         else:
             progress = self._booster.start(counts, _Asking(self._plan, sites))
         state = Parcel(arrays=progress.arrays(), values={"answered": False})

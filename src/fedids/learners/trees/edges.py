@@ -56,7 +56,18 @@ def fit_bins(histogram: np.ndarray, cells: np.ndarray, slices: np.ndarray, field
         edges[i, : len(own)] = own
         if not histogram[i, -1]:
             missing[i] = 1 + np.searchsorted(own, usual)
-    return Bins(edges, missing)
+    return Bins(edges, missing, unseen_categories(histogram, fields))
+
+
+def unseen_categories(histogram: np.ndarray, fields: Sequence[Field]) -> np.ndarray:
+    """The field and the bin of each category that has no rows. "Any other word" is a category too."""
+    found = []
+    for i, field in enumerate(fields):
+        if field.vocabulary is not None:
+            last = min(len(field.vocabulary), _EDGES)
+            counts = np.append(histogram[i, :last], histogram[i, last:-1].sum())
+            found += [(i, 1 + code) for code in np.flatnonzero(counts == 0)]
+    return np.array(found, np.uint16).reshape(-1, 2)
 
 
 def _numeric(counts: np.ndarray, sliced: np.ndarray, slices: np.ndarray) -> tuple[np.ndarray, float]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedids.learners.trees.bins import BINS, Bins
+from fedids.learners.trees.bins import Bins
 from fedids.learners.trees.forest import UNIT, Forest
 from fedids.runtime import Allowance
 
@@ -31,7 +31,9 @@ class TreeModel(NamedTuple):
     def of(cls, arrays: Mapping[str, np.ndarray]) -> "TreeModel":
         try:
             margin, kind = (Forest._make([arrays[f"{part}.{name}"] for name in Forest._fields]) for part in PARTS)
-            return cls(Bins(arrays["edges"], arrays["missing"]), margin, kind)
+            bins = Bins(arrays["edges"], arrays["missing"])
+            # Trees that were stored without a list of unseen categories have none.
+            return cls(bins._replace(unseen=arrays.get("unseen", bins.unseen)), margin, kind)
         except KeyError as error:
             raise ValueError(f"the trees lack {error}") from None
 
@@ -50,11 +52,7 @@ class TreeModel(NamedTuple):
 
     def check(self, fields: int, classes: int) -> None:
         """Raises ValueError if the arrays are not a model for so many fields and classes."""
-        edges, missing = self.bins
-        if edges.dtype != np.float32 or edges.shape != (fields, BINS - 1) or (edges[:, -1] != np.inf).any():
-            raise ValueError("the edges of the bins do not match the fields")
-        if missing.dtype != np.uint8 or missing.shape != (fields,):
-            raise ValueError("the bins of missing values do not match the fields")
+        self.bins.check(fields)
         self.margin.check(fields, 1)
         self.kind.check(fields, classes - 1)
 
@@ -85,7 +83,8 @@ class TreeModel(NamedTuple):
         from fedids.learners.trees import routing
 
         columns = np.empty(values.shape[::-1], np.uint8)
-        routing.bin_values(values, *self.bins, columns, 0)
+        routing.bin_values(values, self.bins.edges, self.bins.missing, columns, 0)
+        self.bins.hide_unseen(columns)
         sums = [np.zeros((len(values), forest.outputs), np.int32) for forest in self.forests.values()]
         for forest, total in zip(self.forests.values(), sums, strict=True):
             routing.add_trees(columns, *forest, total)

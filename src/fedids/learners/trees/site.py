@@ -124,6 +124,7 @@ def _binned(rows: Rows, bins: Bins, shares: np.ndarray) -> Binned:
     columns = np.empty((len(bins.edges), len(positions)), np.uint8)
     hashes = np.empty(len(positions), np.uint64)
     for start, values in _blocks(rows, positions):
-        routing.bin_values(values, *bins, columns, start)
+        routing.bin_values(values, bins.edges, bins.missing, columns, start)
         summing.hash_rows(values.view(np.uint32), hashes[start:])
+    bins.hide_unseen(columns)
     return Binned(rows.labels[positions].astype(np.int16), columns, hashes)
