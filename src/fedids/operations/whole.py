@@ -1,14 +1,15 @@
 """Scoring files, or standard input, to their end. Their alerts go out afterwards, highest priority first."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from fedids.flows.pipeline import Pipeline
-from fedids.flows.values import read_values
+from fedids.flows.values import Batches, read_values
 from fedids.operations import contexts
 from fedids.operations.alerts.alert import Alert
 from fedids.operations.alerts.silences import UNKNOWN_SITE
@@ -16,7 +17,11 @@ from fedids.operations.following.pipe import standard_input
 from fedids.operations.monitor import Monitor
 from fedids.operations.options import STDIN
 
+# Flows above the threshold, and their values.
+Flagged = tuple[pl.DataFrame, np.ndarray]
 _PAGE = 1024
+# Grouping a batch has a cost of its own, and saves every alert that it touches. So it waits for this many flows.
+_GATHERED = 32_768
 log = logging.getLogger("fedids")
 
 
@@ -58,12 +63,7 @@ def _read(monitor: Monitor) -> set[str]:
         batches = read_values(options.data, fields, options.reading, pipeline)
     found: set[str] = set()
     with closing(batches):
-        for flows, values in batches:
-            flagged = monitor.score(flows, values)
-            if monitor.screen.closed and not monitor.goes_elsewhere:
-                break
-            if flagged.is_empty() or not monitor.makes_alerts:
-                continue
+        for flagged, values in _gathered(_flagged(monitor, batches), 1 if piped else _GATHERED):
             with monitor.store.writing():
                 grown, holding = monitor.keeper.take(flagged.with_columns(log=pl.lit(name, pl.String)), values)
             found.update(holding, (alert.id for alert in grown))
@@ -79,6 +79,33 @@ def _restore(monitor: Monitor, pipeline: Pipeline, key: str) -> None:
         state, _ = contexts.read(monitor.store.db, key)
     if state:
         pipeline.restore(state)
+
+
+def _flagged(monitor: Monitor, batches: Batches) -> Iterator[Flagged]:
+    for flows, values in batches:
+        flagged = monitor.score(flows, values)
+        if monitor.screen.closed and not monitor.goes_elsewhere:
+            return
+        if not flagged.is_empty() and monitor.makes_alerts:
+            yield flagged, values[flagged["index"].to_numpy()]
+
+
+def _gathered(parts: Iterable[Flagged], least: int) -> Iterator[Flagged]:
+    """At least so many flows at a time, but for the last. Their `index` is into the values that come with them."""
+
+    def joined() -> Flagged:
+        frames, values = zip(*held, strict=True)
+        flows = pl.concat(frames, how="diagonal_relaxed", rechunk=True)
+        return flows.with_columns(index=pl.int_range(pl.len())), np.concatenate(values)
+
+    held: list[Flagged] = []
+    for part in parts:
+        held.append(part)
+        if sum(len(flows) for flows, _ in held) >= least:
+            yield joined()
+            held.clear()
+    if held:
+        yield joined()
 
 
 def _keep_and_send(monitor: Monitor, ids: list[str]) -> None:

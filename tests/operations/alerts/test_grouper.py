@@ -7,7 +7,7 @@ import pytest
 
 from fedids.detection.ranking import QUIET_SECONDS
 from fedids.operations.alerts import grouper as grouping
-from fedids.operations.alerts import growth, silences, tables, tally, verdicts
+from fedids.operations.alerts import silences, tables, tally, verdicts
 from fedids.operations.alerts.alert import MANY
 from fedids.operations.alerts.archive import ALL_KEPT, Archive, kept_flows
 from fedids.operations.alerts.grouper import BUSY_FLOWS, MOST_ALERTS, Grouper
@@ -22,7 +22,7 @@ def contents(db):
 @pytest.mark.parametrize(("seed", "window"), [(0, None), (1, None), (2, 7200)])
 def test_batches_and_restarts_change_nothing(seed, window, monkeypatch):
     # Small limits, so that a few hundred flows pass them all.
-    for module, name, limit in (grouping, "MOST_ALERTS", 2), (growth, "_BLOCK", 16), (tally, "EXACT", 8):
+    for module, name, limit in (grouping, "MOST_ALERTS", 2), (tally, "_BLOCK", 16), (tally, "EXACT", 8):
         monkeypatch.setattr(module, name, limit)
     monkeypatch.setattr(tally, "_KEPT", 4)
     rng, count = np.random.default_rng(seed), 400

@@ -59,8 +59,6 @@ class Archive:
 
     def note(self, flows: pl.DataFrame, alerts: np.ndarray, numbers: np.ndarray, values: np.ndarray) -> None:
         """Hold what is kept of these flows until `save`. Each comes with its alert's id and its number there."""
-        if self.detector is None:
-            return
         starts = flows["start"].to_numpy()
         timed = ~np.isnan(starts)
         self._activity.update(zip(alerts[timed], (starts[timed] // 60).astype(np.int64).tolist(), strict=True))

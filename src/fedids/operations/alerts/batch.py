@@ -1,65 +1,135 @@
-"""Flows above the threshold in the one shape that grouping reads, whatever the sensor gave."""
+"""A batch of prepared flows, summed for each alert and ready for its tallies."""
 
+import math
 from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from fedids.detection import ranking
-from fedids.fields import BEHAVIOUR, Field
 from fedids.operations.alerts.alert import Flow
+from fedids.operations.alerts.counting import (
+    CALLS,
+    COLUMNS,
+    FLOWS,
+    KEY,
+    MOST,
+    NAME,
+    ORIGIN,
+    RECEIVED,
+    SENT,
+    USERS,
+    WEIGHT,
+)
+from fedids.operations.alerts.tally import Counted, identities
 
-# A weight of 1, as the whole number that is summed.
-WEIGHT_UNIT = 2**24
-_HEAVIEST = 1e9
-_LAST_SECOND = 200_000_000_000
-_LONGEST_TEXT = 255
-_TEXTS = ("log", "src", "dst", "proto", "name", "key", "community_id")
-_WHOLE = ("row", "src_port", "dst_port", "sent", "received", "users", "calls")
-_KINDS: dict[str, type[pl.DataType]] = {"start": pl.Float64, "end": pl.Float64, "handshake": pl.Boolean}
-_KINDS |= dict.fromkeys(_TEXTS, pl.String) | dict.fromkeys(_WHOLE, pl.Int64)
-# Columns that `Flows.about` calls otherwise.
-_ABOUT = {"sent": "src_bytes", "received": "dst_bytes"}
-# Behaviour fields that the evidence quotes.
-_QUOTED = {"dst_users": "users", "flows": "calls"}
+# So many of an alert's latest flows are kept whole.
+RECENT = 24
+# The columns of each tally's key.
+TALLIES = {
+    "targets": pl.Schema({"dst": pl.String, "proto": pl.String, "dst_port": pl.Int64}),
+    "hosts": pl.Schema({"dst": pl.String}),
+    "ports": pl.Schema({"proto": pl.String, "dst_port": pl.Int64}),
+    "sources": pl.Schema({"src": pl.String}),
+}
+# The columns that a batch reads.
+READ = (*Flow._fields, "index", "weight", "handshake", "users", "calls")
 
 
-def prepared(flows: pl.DataFrame, values: np.ndarray, fields: Sequence[Field], threshold: float) -> pl.DataFrame:
-    """Every column of a Flow, those of the ranking, `users` and `calls`. `values` has one row for each flow."""
-    # Series rather than expressions: a follower's batch has a few flows, and planning a query would cost most.
-    columns = {series.name: series for series in flows}
-    for place, field in enumerate(fields):
-        if field.group == BEHAVIOUR and field.name in _QUOTED:
-            columns[_QUOTED[field.name]] = pl.Series(values[:, place]).round()
-    for name, kind in _KINDS.items():
-        given = columns.get(_ABOUT.get(name, name))
-        columns[name] = pl.Series(dtype=kind).clear(len(flows)) if given is None else given.cast(kind, strict=False)
-    start, end = (pl.col(name).fill_nan(None).clip(0, _LAST_SECOND) for name in ("start", "end"))
-    weight = pl.col("weight").cast(pl.Float64).clip(0, _HEAVIEST) * WEIGHT_UNIT
-    return ranking.ranked(pl.DataFrame(columns), values, fields, threshold).with_columns(
-        pl.col("actor", "topic", *_TEXTS).str.slice(0, _LONGEST_TEXT),
-        pl.col("handshake").fill_null(False),
-        start=pl.coalesce(start, end),
-        end=pl.coalesce(end, start),
-        weight=weight.round().cast(pl.Int64),
-    )
+class Part(NamedTuple):
+    """What one alert's flows in a batch come to."""
+
+    start: int
+    stop: int
+    weight: int
+    sent: int | None
+    received: int | None
+    handshakes: int
+    first: float | None
+    last: float | None
+    # The flow with the highest score, and its place in the values.
+    top: Flow
+    sample: int
+    recent: list[Flow]
 
 
 class Batch:
-    """Prepared flows in which each alert's flows lie together. The columns that are counted are lists, for speed."""
+    """Prepared flows in which each alert's flows lie together. `sizes` says how many each alert has."""
 
-    def __init__(self, flows: pl.DataFrame, values: np.ndarray) -> None:
-        self.values = values
-        self._whole = flows[list(Flow._fields)]
-        self.index = flows["index"].to_numpy()
-        self.margin = flows["margin"].to_list()
-        self.start, self.end = flows["start"].to_list(), flows["end"].to_list()
-        self.src, self.weight = flows["src"].to_list(), flows["weight"].to_list()
-        self.sent, self.received = flows["sent"].to_list(), flows["received"].to_list()
-        self.name, self.users = flows["name"].to_list(), flows["users"].to_list()
-        self.calls = flows["calls"].to_list()
-        self.handshake = flows["handshake"].to_list()
-        self.target = list(zip(*(flows[name].to_list() for name in ("dst", "proto", "dst_port")), strict=True))
+    def __init__(self, flows: pl.DataFrame, sizes: Sequence[int]) -> None:
+        self._flows = flows
+        self._stops = np.cumsum(sizes)
+        self._starts = self._stops - sizes
+        self._lists: dict[str, list] = {}
+        self._counted: dict[str, Counted] = {}
 
-    def flows(self, start: int, stop: int) -> list[Flow]:
-        return list(map(Flow._make, self._whole.slice(start, stop - start).rows()))
+    def parts(self) -> list[Part]:
+        """For all alerts at once, since a call to NumPy or Polars costs more than most alerts' flows do."""
+        flows, starts, stops = self._flows, self._starts, self._stops
+        margins = flows["margin"].to_numpy()
+        highest = np.flatnonzero(margins == np.maximum.reduceat(margins, starts).repeat(stops - starts))
+        tops = highest[highest.searchsorted(starts)]
+        latest = np.flatnonzero(np.arange(len(flows)) >= (stops - RECENT).repeat(stops - starts))
+        recent = self._whole(latest)
+        bounds = [*latest.searchsorted(starts).tolist(), len(latest)]
+        columns = (
+            starts.tolist(),
+            stops.tolist(),
+            *map(self._sums, ("weight", "sent", "received", "handshake")),
+            self._extremes("start", np.fmin),
+            self._extremes("end", np.fmax),
+            self._whole(tops),
+            flows["index"].to_numpy()[tops].tolist(),
+            [recent[start:stop] for start, stop in pairwise(bounds)],
+        )
+        return list(map(Part._make, zip(*columns, strict=True)))
+
+    def counted(self, tally: str) -> Counted:
+        """The flows for one of TALLIES."""
+        if tally not in self._counted:
+            keys = self._flows[list(TALLIES[tally])]
+            keys = keys.fill_null("") if tally == "sources" else keys
+            rows = self._rows.copy()
+            rows[:, KEY] = identities(keys)
+            if tally == "targets":
+                rows[:, USERS], rows[:, CALLS] = self._numbers("users"), self._numbers("calls")
+                rows[:, NAME] = rows[:, ORIGIN] * (self._flows["name"] != "").fill_null(False).to_numpy()
+            elif all(column.has_nulls() for column in keys):
+                rows[:, FLOWS] = np.any([column.is_not_null().to_numpy() for column in keys], axis=0)
+            names = self._list(self._flows["name"]) if tally == "targets" and rows[:, NAME].any() else []
+            self._counted[tally] = Counted(rows, list(map(self._list, keys)), names)
+        return self._counted[tally]
+
+    @cached_property
+    def _rows(self) -> np.ndarray:
+        rows = np.zeros((len(self._flows), len(COLUMNS)), np.int64)
+        rows[:, FLOWS] = 1
+        rows[:, ORIGIN] = np.arange(1, len(rows) + 1)
+        for column, name in (WEIGHT, "weight"), (SENT, "sent"), (RECEIVED, "received"):
+            rows[:, column] = self._numbers(name).clip(-MOST, MOST)
+        return rows
+
+    def _list(self, column: pl.Series) -> list:
+        if column.name not in self._lists:
+            self._lists[column.name] = column.to_list()
+        return self._lists[column.name]
+
+    def _numbers(self, name: str) -> np.ndarray:
+        column = self._flows[name]
+        return (column.fill_null(0) if column.has_nulls() else column).to_numpy().astype(np.int64, copy=False)
+
+    def _whole(self, places: np.ndarray) -> list[Flow]:
+        return list(map(Flow._make, self._flows[list(Flow._fields)][places].rows()))
+
+    def _sums(self, name: str) -> list[int | None]:
+        """None where no flow has a number. The halves are added apart, so that nothing overflows."""
+        numbers = self._numbers(name)
+        high, low = (np.add.reduceat(half, self._starts).tolist() for half in (numbers >> 32, numbers & 0xFFFFFFFF))
+        known = np.logical_or.reduceat(self._flows[name].is_not_null().to_numpy(), self._starts).tolist()
+        return [(upper << 32) + lower if has else None for upper, lower, has in zip(high, low, known, strict=True)]
+
+    def _extremes(self, name: str, choose: np.ufunc) -> list[float | None]:
+        times = choose.reduceat(self._flows[name].to_numpy(), self._starts).tolist()
+        return [None if math.isnan(time) else time for time in times]

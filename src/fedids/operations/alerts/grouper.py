@@ -5,6 +5,7 @@ batches, and whenever the process is restarted.
 """
 
 import hashlib
+import heapq
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,10 +15,12 @@ import polars as pl
 
 from fedids.detection import ranking
 from fedids.fields import Field
+from fedids.flows.parsing.cells import distinct_rows
 from fedids.operations.alerts.alert import MANY, Alert
 from fedids.operations.alerts.archive import Archive, Span
-from fedids.operations.alerts.batch import Batch, prepared
+from fedids.operations.alerts.batch import READ, Batch
 from fedids.operations.alerts.growth import Growth
+from fedids.operations.alerts.preparing import prepared
 from fedids.operations.alerts.summing import sum_up
 
 # New alerts for each class and hour. As many again may open if they are busy, so that a flood hides no real attacker.
@@ -25,6 +28,8 @@ MOST_ALERTS = 500
 BUSY_FLOWS = 5
 _MOST_WAITING = 10_000
 _HOUR = 3600
+# How many of a behaviour's next flows are placed at once, at least and at most.
+_SHORT_RUN, _LONG_RUN = 8, 4096
 
 
 class Grouper:
@@ -52,23 +57,22 @@ class Grouper:
             return []
         flows = prepared(flows, values[flows["index"].to_numpy()], fields, threshold)
         members = self._place(flows, values)
-        flows = flows[np.concatenate(list(members.values()))]
-        batch, start, news, numbers = Batch(flows, values), 0, [], []
-        for span, places in members.items():
+        sizes = [sum(map(len, runs)) for runs in members.values()]
+        flows = flows[list(READ)][np.concatenate([run for runs in members.values() for run in runs])]
+        batch, news, earlier = Batch(flows, sizes), [], []
+        for span, part in zip(members, batch.parts(), strict=True):
             growth = self._growth(span)
             alert = growth.alert
             before, severity = alert.flows, alert.severity
-            growth.take(batch, start, start + len(places))
+            growth.take(batch, part, values)
             sum_up(growth)
-            start += len(places)
-            numbers.append(np.arange(before, alert.flows))
+            earlier.append(before - part.start)
             self.changed[alert.id], self._touched[alert.id] = alert, span
             if not before or len(str(alert.flows)) > len(str(before)) or alert.severity != severity:
                 news.append(alert)
-        if self.archive:
-            owners = np.repeat(np.arange(len(members)), [len(places) for places in members.values()])
-            ids = np.array([span.alert for span in members], object)[owners]
-            self.archive.note(flows, ids, np.concatenate(numbers), values)
+        if self.archive and self.archive.detector:
+            ids = np.array([span.alert for span in members], object).repeat(sizes)
+            self.archive.note(flows, ids, np.repeat(earlier, sizes) + np.arange(len(flows)), values)
         return news
 
     def save(self) -> None:
@@ -79,29 +83,54 @@ class Grouper:
         self._growing = {name: self._growing[name] for name in self._touched}
         self.changed, self._touched, self._opened = {}, {}, {}
 
-    def _place(self, flows: pl.DataFrame, values: np.ndarray) -> dict[Span, list[int]]:
-        """The places in `flows` that go to each alert."""
+    def _place(self, flows: pl.DataFrame, values: np.ndarray) -> dict[Span, list[np.ndarray]]:
+        """The places in `flows` that go to each alert, as runs.
+
+        Behaviours meet only where alerts open, so those flows are taken in the order of the log, and the rest in runs.
+        """
         seconds = self.window or _HOUR
         window = (pl.col("end") // seconds * seconds).cast(pl.Int64).fill_null(0)
-        parts = [*map(pl.col, ranking.KEY), *([window] if self.window else [])]
-        behaviour = pl.concat_str([part.cast(pl.String).fill_null("") for part in parts], separator="\x1f")
-        keys = flows.select(
-            "actor", "kind", "scope", window=window, behaviour=behaviour, end=pl.col("end").fill_null(0)
-        )
+        known = flows.select(*ranking.KEY, window=window, end=pl.col("end").fill_null(0))
+        distinct, index = distinct_rows(known[[*ranking.KEY, *(["window"] if self.window else [])]].fill_null(""))
+        keys = ["\x1f".join(map(str, row)) for row in distinct.rows()]
+        order = np.argsort(index, kind="stable")
+        ends, stops = known["end"].to_numpy()[order], np.bincount(index).cumsum().tolist()
+        openings = _Openings(flows.with_columns(known["window"]), values)
+
         members = defaultdict(list)
-        for place, (key, end) in enumerate(zip(keys["behaviour"].to_list(), keys["end"].to_list(), strict=True)):
-            span = self._find(key, end)
-            if span is None:
-                span = self._admit(key, end, keys.row(place)[:4], _Opening(flows, values, place))
-            members[span].append(place)
+        # For each behaviour: the place of its next flow, and where that and its last flow stand in `order`.
+        coming = [(order.item(at), at, stop, key) for at, stop, key in zip([0, *stops], stops, keys, strict=False)]
+        heapq.heapify(coming)
+        while coming:
+            place, at, stop, key = heapq.heappop(coming)
+            span = self._find(key, ends.item(at)) or self._admit(key, ends.item(at), openings, place)
+            after = at + 1
+            if stop - after >= _SHORT_RUN and self._spans[key][-1:] == [span]:
+                after += self._stretch(span, ends[after : min(stop, after + _LONG_RUN)])
+            members[span].append(order[at:after])
+            if after < stop:
+                heapq.heappush(coming, (order.item(after), after, stop, key))
         return members
+
+    @property
+    def _quiet(self) -> float:
+        return math.inf if self.window else ranking.QUIET_SECONDS
+
+    def _stretch(self, span: Span, ends: np.ndarray) -> int:
+        """What `_find` does for a behaviour's latest alert, for as many of these flows in a row as fit it."""
+        earliest = np.minimum.accumulate(np.append(span.earliest, ends))
+        latest = np.maximum.accumulate(np.append(span.latest, ends))
+        fits = (earliest[:-1] - self._quiet <= ends) & (ends <= latest[:-1] + self._quiet)
+        count = len(ends) if fits.all() else int(fits.argmin())
+        span.earliest, span.latest = earliest.item(count), latest.item(count)
+        return count
 
     def _find(self, behaviour: str, end: float) -> Span | None:
         """The latest alert of this behaviour that was not quiet for too long before or after `end`, stretched to it."""
         spans = self._spans.get(behaviour)
         if spans is None:
             spans = self._spans[behaviour] = self.archive.spans(behaviour) if self.archive else []
-        quiet = math.inf if self.window else ranking.QUIET_SECONDS
+        quiet = self._quiet
         for span in reversed(spans):
             if span.earliest - quiet <= end <= span.latest + quiet:
                 if end > span.latest:
@@ -111,18 +140,18 @@ class Grouper:
                 return span
         return None
 
-    def _admit(self, behaviour: str, end: float, about: tuple, opening: "_Opening") -> Span:
+    def _admit(self, behaviour: str, end: float, openings: "_Openings", place: int) -> Span:
         """A new alert while there is room, and then the alert of `many`, so that a flood costs no attention."""
-        actor, kind, scope, window = about
+        actor, kind, scope, window = openings.about(place)
         room = window, kind, scope
         if room not in self._opened:
             self._opened[room] = self.archive.opened(*room) if self.archive else 0
         if self._opened[room] >= MOST_ALERTS:
             key = repr((MANY, kind, scope, self.window and window))
-            many = self._find(key, end) or self._open(key, end, MANY, room, opening)
+            many = self._find(key, end) or self._open(key, end, MANY, room, openings.identity(place))
             if not (self._is_busy(self._growth(many), behaviour) and self._opened[room] <= 2 * MOST_ALERTS):
                 return many
-        return self._open(behaviour, end, actor, room, opening)
+        return self._open(behaviour, end, actor, room, openings.identity(place))
 
     def _is_busy(self, many: Growth, behaviour: str) -> bool:
         if len(many.waiting) >= _MOST_WAITING:
@@ -130,9 +159,9 @@ class Grouper:
         many.waiting[behaviour] = many.waiting.get(behaviour, 0) + 1
         return many.waiting[behaviour] >= BUSY_FLOWS
 
-    def _open(self, behaviour: str, end: float, src: str | None, room: tuple[int, str, str], flow: "_Opening") -> Span:
+    def _open(self, behaviour: str, end: float, src: str | None, room: tuple[int, str, str], flow: tuple) -> Span:
         # Reading the same flows again gives the same id, so a repeat can be told from a new alert.
-        text = repr((self.site, self.window, behaviour, flow.identity()))
+        text = repr((self.site, self.window, behaviour, flow))
         span = Span(hashlib.sha256(text.encode()).hexdigest()[:16], behaviour, end, end, stored=False)
         window, kind, scope = room
         alert = Alert(span.alert, window, kind, src, site=self.site, sensor=self.sensor, scope=scope)
@@ -148,14 +177,17 @@ class Grouper:
         return self._growing[span.alert]
 
 
-class _Opening:
-    """A flow that may open an alert. It is looked up only if it does."""
+class _Openings:
+    """Flows that may open an alert. Each is looked up only if it does."""
 
-    def __init__(self, flows: pl.DataFrame, values: np.ndarray, place: int) -> None:
-        self.flows, self.values, self.place = flows, values, place
+    def __init__(self, flows: pl.DataFrame, values: np.ndarray) -> None:
+        self._about = flows[["actor", "kind", "scope", "window"]]
+        self._identity = flows[["row", "index", "start", "end", "src_port", "dst", "dst_port"]]
+        self._values = values
 
-    def identity(self) -> tuple:
-        flow = self.flows.row(self.place, named=True)
-        if flow["end"] is None:
-            return flow["row"], self.values[flow["index"]].tolist()
-        return flow["start"], flow["end"], flow["src_port"], flow["dst"], flow["dst_port"]
+    def about(self, place: int) -> tuple:
+        return self._about.row(place)
+
+    def identity(self, place: int) -> tuple:
+        row, index, start, end, *ends = self._identity.row(place)
+        return (row, self._values[index].tolist()) if end is None else (start, end, *ends)

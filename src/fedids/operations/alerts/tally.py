@@ -1,91 +1,165 @@
 """Counting an alert's destinations, ports and sources in bounded memory."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from fedids.flows.parsing.cells import row_hashes
+from fedids.operations.alerts.counting import CALLS, COLUMNS, FLOWS, KEY, MOST, NAME, ORIGIN, USERS, WEIGHT, added_up
 
 # With no more keys than this, every count is exact.
 EXACT = 1024
 _KEPT = 256
-_HASHES = 2**48
-_EMPTY_HASH = hashlib.blake2s(digest_size=6)
+# Keys are dropped each time an alert has this many more flows, never at the end of a batch.
+_BLOCK = 1024
+_HASH_BYTES = 6
+_HASHES = 2 ** (8 * _HASH_BYTES)
+_EMPTY_HASH = hashlib.blake2s(digest_size=_HASH_BYTES)
 
 
-@dataclass(slots=True)
-class Count:
-    flows: int = 0
+class Count(NamedTuple):
+    flows: int
     # A whole number, so that the order of the additions cannot change the sum.
-    weight: int = 0
-    sent: int = 0
-    received: int = 0
+    weight: int
+    sent: int
+    received: int
     # The latest that were known.
-    name: str | None = None
-    users: int | None = None
-    calls: int | None = None
+    name: str | None
+    users: int | None
+    calls: int | None
+
+
+class Counted(NamedTuple):
+    """A batch's flows as a tally takes them."""
+
+    # One for each flow. A flow without a key has 0 FLOWS. ORIGIN, and NAME where there is one, count flows from 1.
+    rows: np.ndarray
+    # A key is the cell of a single column, or a tuple of several.
+    columns: Sequence[list]
+    names: list[str | None]
+
+    def keys(self, origins: np.ndarray) -> list:
+        places = (origins - 1).tolist()
+        parts = [[column[place] for place in places] for column in self.columns]
+        return parts[0] if len(parts) == 1 else list(zip(*parts, strict=True))
 
 
 @dataclass(slots=True)
 class Tally:
     """Counts by key. Where keys are too many the lightest are dropped, and only their number is remembered."""
 
-    counts: dict[Any, Count] = field(default_factory=dict)
+    # Remembering costs a hash for each key, and only `distinct` needs it.
+    remembers: bool = True
+    keys: list = field(default_factory=list)
+    names: list[str | None] = field(default_factory=list)
+    # One for each key: see counting.py.
+    rows: np.ndarray = field(default_factory=lambda: np.empty((0, len(COLUMNS)), np.int64))
     # The smallest hashes of the dropped keys. The closer together they lie, the more keys there were.
     dropped: list[int] = field(default_factory=list)
 
-    def add(self, key: Any, more: Count) -> Count:
-        count = self.counts.get(key)
-        if count is None:
-            count = self.counts[key] = Count(more.flows, more.weight, more.sent, more.received)
-            return count
-        count.flows += more.flows
-        count.weight += more.weight
-        count.sent += more.sent
-        count.received += more.received
-        return count
+    def add(self, flows: Counted, start: int, stop: int, earlier: int) -> None:
+        """Count these flows, which come after `earlier` others.
 
-    def heaviest(self, most: int | None = None) -> list[tuple[Any, Count]]:
-        """Of two equals, the one that came first."""
-        keys, counts = list(self.counts), list(self.counts.values())
-        weights = [count.weight for count in counts]
-        order = sorted(range(len(keys)), key=weights.__getitem__, reverse=True)
-        return [(keys[i], counts[i]) for i in order[:most]]
+        Most keys of a sweep are dropped at once, so keys and names are fetched only at the end. Until then a positive
+        ORIGIN or NAME points into `flows`, and any other one, negated, into the tally's own lists.
+        """
+        rows, seen = self.rows, []
+        rows[:, ORIGIN] = rows[:, NAME] = -np.arange(len(rows))
+        while start < stop:
+            end = min(stop, start + _BLOCK - earlier % _BLOCK)
+            more = flows.rows[start:end]
+            rows = added_up(rows, more if more[:, FLOWS].all() else more[more[:, FLOWS] > 0])
+            earlier += end - start
+            start = end
+            if earlier % _BLOCK == 0 and len(rows) > EXACT:
+                seen.append(rows[:, ORIGIN].copy())
+                rows = rows[_by_weight(rows)[:_KEPT]]
+        if seen and self.remembers:
+            self.dropped = self._least_hashes(self._keys(flows, _each_once(np.concatenate(seen))))
+        self._fetch(flows, rows)
 
-    def prune(self, remember: bool = True) -> None:
-        """Remembering costs a hash for each key, and only `distinct` needs it."""
-        if len(self.counts) <= EXACT:
-            return
-        if remember:
-            self.dropped = self._least_hashes()
-        self.counts = dict(self.heaviest(_KEPT))
+    def heaviest(self, most: int | None = None) -> list[int]:
+        """The places of the keys, by weight. Of two equals, the one that came first."""
+        return _by_weight(self.rows)[:most].tolist()
+
+    def count(self, place: int) -> Count:
+        _, *sums, users, calls, _, _ = self.rows[place].tolist()
+        return Count._make((*sums, self.names[place], users or None, calls or None))
 
     def distinct(self) -> int:
         """Within about 3%, once keys have been dropped."""
         if not self.dropped:
-            return len(self.counts)
-        last = self._least_hashes()[-1]
+            return len(self.keys)
+        last = self._least_hashes(self.keys)[-1]
         return max(EXACT + 1, round((EXACT - 1) * _HASHES / last))
 
     def plain(self) -> list[Any]:
-        """As JSON holds it."""
-        rows = [
-            (key, c.flows, c.weight, c.sent, c.received, c.name, c.users, c.calls) for key, c in self.counts.items()
-        ]
-        return [rows, self.dropped]
+        """As JSON holds it: each key with its Count, and the dropped hashes."""
+        *sums, users, calls = self.rows[:, FLOWS : CALLS + 1].T.tolist()
+        known = ([each or None for each in column] for column in (users, calls))
+        return [list(zip(self.keys, *sums, self.names, *known, strict=True)), self.dropped]
 
-    @classmethod
-    def from_plain(cls, rows: list[list[Any]], dropped: list[int]) -> "Tally":
-        counts = {tuple(key) if isinstance(key, list) else key: Count(*count) for key, *count in rows}
-        return cls(counts, dropped)
+    def restore(self, kinds: pl.Schema, rows: list[list[Any]], dropped: list[int]) -> None:
+        """Take up what `plain` gave. `kinds` are those of the key's columns."""
+        if not rows:
+            return
+        keys, *sums, names, users, calls = zip(*rows, strict=True)
+        self.keys, self.names, self.dropped = list(keys if len(kinds) == 1 else map(tuple, keys)), list(names), dropped
+        self.rows = np.zeros((len(rows), len(COLUMNS)), np.int64)
+        columns = [keys] if len(kinds) == 1 else list(zip(*keys, strict=True))
+        self.rows[:, KEY] = identities(pl.DataFrame(dict(zip(kinds, columns, strict=True)), kinds))
+        self.rows[:, FLOWS:USERS] = np.array(sums, object).T.clip(-MOST, MOST)
+        self.rows[:, USERS : CALLS + 1] = np.transpose([[each or 0 for each in column] for column in (users, calls)])
 
-    def _least_hashes(self) -> list[int]:
-        bound = self.dropped[-1] if self.dropped else _HASHES
-        lower = [each for each in map(_hash, self.counts) if each < bound]
-        return sorted({*self.dropped, *lower})[:EXACT]
+    def _fetch(self, flows: Counted, rows: np.ndarray) -> None:
+        origins, named = rows[:, ORIGIN], np.flatnonzero(rows[:, NAME] > 0)
+        names: list[str | None] = [None] * len(rows)
+        if any(self.names):
+            names = [None if origin > 0 else self.names[-origin] for origin in origins.tolist()]
+        for place, flow in zip(named.tolist(), rows[named, NAME].tolist(), strict=True):
+            names[place] = flows.names[flow - 1]
+        self.keys, self.names, self.rows = self._keys(flows, origins), names, rows.copy()
+
+    def _keys(self, flows: Counted, origins: np.ndarray) -> list:
+        new = flows.keys(origins[origins > 0])
+        if len(new) == len(origins):
+            return new
+        coming = iter(new)
+        return [next(coming) if origin > 0 else self.keys[-origin] for origin in origins.tolist()]
+
+    def _least_hashes(self, keys: list) -> list[int]:
+        hashes = _stored_hashes(keys)
+        lower = hashes[hashes < (self.dropped[-1] if self.dropped else _HASHES)]
+        return _each_once(np.concatenate([np.array(self.dropped, np.int64), lower]))[:EXACT].tolist()
 
 
-def _hash(key: Any) -> int:
-    """Python's own changes from one process to the next."""
-    # Copying a hash that has taken nothing is much faster than making one.
-    state = _EMPTY_HASH.copy()
-    state.update(repr(key).encode())
-    return int.from_bytes(state.digest())
+def identities(keys: pl.DataFrame) -> np.ndarray:
+    """The KEY of each row. It holds within this process only."""
+    return row_hashes(keys).to_numpy().view(np.int64)
+
+
+def _by_weight(rows: np.ndarray) -> np.ndarray:
+    return np.argsort(-rows[:, WEIGHT], kind="stable")
+
+
+def _each_once(numbers: np.ndarray) -> np.ndarray:
+    """In order. NumPy's `unique` is many times slower."""
+    numbers = np.sort(numbers)
+    return numbers[np.append(True, numbers[1:] != numbers[:-1])]
+
+
+def _stored_hashes(keys: list) -> np.ndarray:
+    """These are the same in every process."""
+    digests = []
+    for text in map(str.encode, map(repr, keys)):
+        # Copying a hash that has taken nothing is much faster than making one.
+        state = _EMPTY_HASH.copy()
+        state.update(text)
+        digests.append(state.digest())
+    padded = np.zeros((len(keys), 8), np.uint8)
+    padded[:, -_HASH_BYTES:] = np.frombuffer(b"".join(digests), np.uint8).reshape(-1, _HASH_BYTES)
+    return padded.view(">i8")[:, 0].astype(np.int64)
