@@ -36,4 +36,4 @@ def _values(sources: Iterable[Any], fields: Sequence[Field], reading: Reading, p
     for source in as_sources(sources, reading):
         with closing(pipeline.run(source)) as batches:
             for flows in batches:
-                yield flows, flows.matrix(fields)
+                yield flows, flows.values if flows.fields == tuple(fields) else flows.matrix(fields)

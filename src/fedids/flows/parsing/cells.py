@@ -105,7 +105,9 @@ def clean_word(cell: str, protocol: bool = False) -> str | None:
 
 def to_words(cells: pl.Series, protocol: bool, codes: np.ndarray | None = None) -> pl.Series:
     if codes is not None:
-        return to_words(by_code(cells, codes), protocol)[codes]
+        distinct = by_code(cells, codes)
+        words = to_words(distinct, protocol)
+        return cells if words.equals(distinct) else words[codes]
     cells = cells if cells.dtype == pl.String else cells.cast(pl.String)
     if len(cells) < _FEW:
         return pl.Series(cells.name, [clean_word(cell or "", protocol) for cell in cells.to_list()], pl.String)

@@ -148,12 +148,11 @@ def _members(path: Path) -> list[File]:
 
 def _lines(name: str, stream: IO[bytes], size: int) -> Iterator[bytes]:
     rest = b""
-    while block := stream.read(size):
+    while block := _to_line_end(stream, size):
         if len(block) < size:
             rest += block
             break
-        # Finishing the line here spares two copies of the block.
-        block = b"".join([rest, block, stream.readline(1 << 16)])
+        block = rest + block
         # `copytruncate` can leave a hole of any size, which reads as zeros.
         end = len(block) if block[0] == 0 and not block.strip(b"\0") else _last_row_end(block)
         if end:
@@ -165,9 +164,22 @@ def _lines(name: str, stream: IO[bytes], size: int) -> Iterator[bytes]:
         yield rest if rest.endswith(b"\n") else rest + b"\n"
 
 
+def _to_line_end(stream: IO[bytes], size: int) -> bytes:
+    """So many bytes, and the rest of their last line if that is short."""
+    if not stream.seekable():
+        block = stream.read(size)
+        return block + stream.readline(1 << 16) if len(block) == size else block
+    # Looking ahead for the line's end spares a copy of the block.
+    start = stream.tell()
+    stream.seek(start + size)
+    size += len(stream.readline(1 << 16))
+    stream.seek(start)
+    return stream.read(size)
+
+
 def _last_row_end(block: bytes) -> int:
     end = block.rfind(b"\n") + 1 or block.rfind(b"\r", 0, -1) + 1
-    if b'"' in block and count_bytes(block[:end], '"') % 2:
+    if not block.startswith(b"{") and b'"' in block and count_bytes(block[:end], '"') % 2:
         # A quoted cell may hold line ends: cut before the line that opened it, if that is near.
         opened = block.rfind(b"\n", 0, block.rfind(b'"', 0, end)) + 1
         return opened if end - opened < 1 << 16 else end

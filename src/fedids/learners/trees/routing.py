@@ -8,8 +8,8 @@ from fedids.compiling import compiled
 from fedids.learners.trees.bins import BINS
 from fedids.learners.trees.forest import FIELD, LEAF, LOW, SPAN
 
-# Flows are taken this many at a time, so that their bins stay in the processor's nearest cache.
-_BLOCK = 1024
+# Flows are binned and routed so many at a time, which the processor's caches can hold.
+_BLOCK, _ROUTED = 1024, 4096
 # The sign bit, in the upper half of a float32.
 _SIGN = 1 << 15
 
@@ -62,28 +62,36 @@ def _bin(
 def _route_block(
     columns: np.ndarray, start: int, splits: np.ndarray, done: int | np.int64, reached: np.ndarray
 ) -> None:
-    """Each split passes over all the flows. That is more tests than a walk needs, but one instruction does dozens."""
+    """Each split passes over all the flows. That is more tests than a walk needs, but one instruction does dozens.
+
+    A third of the splits or more look at a leaf that no flow of the block has entered, and are passed over.
+    """
+    entered = np.ones(len(splits) + 1, np.uint8)
     for i in range(done, len(splits)):
         leaf, low, span = np.uint8(splits[i, LEAF]), np.uint8(splits[i, LOW]), np.uint8(splits[i, SPAN])
-        bins, new = columns[splits[i, FIELD], start:], np.uint8(i + 1)
-        for row in range(len(reached)):
-            moves = (reached[row] == leaf) & (np.uint8(bins[row] - low) <= span)
-            reached[row] = max(reached[row], np.uint8(new * moves))
+        field, new, any_moved = splits[i, FIELD], np.uint8(i + 1), np.uint8(0)
+        if leaf <= i and entered[leaf]:
+            for row in range(np.uint64(len(reached))):
+                within = np.uint8(columns[field, np.uint64(start) + row] - low) <= span
+                moved = np.uint8(new * ((reached[row] == leaf) & within))
+                reached[row] = max(reached[row], moved)
+                any_moved = np.uint8(any_moved | moved)
+        entered[i + 1] = any_moved
 
 
 @compiled
 def route(columns: np.ndarray, splits: np.ndarray, done: int, reached: np.ndarray) -> None:
     """Moves each flow on from the leaf that it had reached after the first `done` splits."""
-    for start in range(0, len(reached), 8 * _BLOCK):
-        _route_block(columns, start, splits, done, reached[start : start + 8 * _BLOCK])
+    for start in range(0, len(reached), _ROUTED):
+        _route_block(columns, start, splits, done, reached[start : start + _ROUTED])
 
 
 @compiled
 def add_trees(columns: np.ndarray, sizes: np.ndarray, splits: np.ndarray, leaves: np.ndarray, sums: np.ndarray) -> None:
     """Adds each flow's leaves to its row of `sums`."""
-    outputs, room = leaves.shape[1], np.empty(_BLOCK, np.uint8)
-    for start in range(0, len(sums), _BLOCK):
-        block = sums[start : start + _BLOCK]
+    outputs, room = leaves.shape[1], np.empty(_ROUTED, np.uint8)
+    for start in range(0, len(sums), _ROUTED):
+        block = sums[start : start + _ROUTED]
         reached, first = room[: len(block)], 0
         for tree in range(len(sizes)):
             reached.fill(0)

@@ -67,19 +67,21 @@ class Names:
         nameless = flows.with_columns(name=pl.lit(None, pl.String))
         if not {"src", "dst", "end"} <= set(flows.columns):
             return nameless
+        # The second allows for sensors that round their times.
+        times = flows["end"].cast(pl.Float64).fill_nan(None) + 1
+        first, last = times.to_frame().select(first=pl.min("end"), last=pl.max("end")).row(0)
+        sources = [] if first is None else self._current(first - MEMORY_SECONDS, last)
+        if not any(len(source.records) for source in sources):
+            return nameless
         key = pl.col("key") if "key" in flows else pl.lit(None)
         asked = flows.select(
             client=pl.col("src").cast(pl.String),
             address=pl.col("dst").cast(pl.String),
             key=key.cast(pl.String),
-            # The second allows for sensors that round their times.
-            time=pl.col("end").cast(pl.Float64).fill_nan(None) + 1,
+            time=times,
         )
-        first, last = asked.select(first=pl.min("time"), last=pl.max("time")).row(0)
-        if first is None:
-            return nameless
         wanted = pl.col("address").is_in(asked["address"].unique().implode())
-        found = [source.records.filter(wanted) for source in self._current(first - MEMORY_SECONDS, last)]
+        found = [source.records.filter(wanted) for source in sources]
         if not any(map(len, found)):
             return nameless
         return flows.with_columns(name=_latest_names(asked, pl.concat(found)))

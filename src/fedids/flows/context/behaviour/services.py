@@ -64,7 +64,7 @@ def ports_of(service: Service) -> tuple[int, ...]:
 
 
 def service_of(transport: np.ndarray, port: np.ndarray) -> np.ndarray:
-    return _services()[transport, port]
+    return _services().take(transport.astype(np.intp) << 16 | port)
 
 
 @cache

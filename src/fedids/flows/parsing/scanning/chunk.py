@@ -77,13 +77,17 @@ class Chunk:
     def _read_texts(self) -> tuple[dict[str, pl.Series], dict[str, np.ndarray]]:
         count, rows = len(self._texts), len(self._spans)
         tables = np.zeros((count, 1 << (3 * rows // 2).bit_length()), np.uint32)
-        codes, distinct = np.empty((count, rows), np.uint32), np.empty((count, rows + 1, 2), np.int32)
+        codes, distinct = np.empty((count, rows), np.uint32), np.empty((count, rows + 1), columns.CELL)
         distinct[:, 0] = 0
         columns.encode(self._text, self._spans, _SEED, tables, codes, distinct)
-        cells = {
-            name: self._lines(spans[: own.max() + 1]).scatter(0, None)[own]
-            for name, own, spans in zip(self._texts, codes, distinct, strict=True)
-        }
+        cells = {}
+        for name, own, found in zip(self._texts, codes, distinct, strict=True):
+            found = found[: own.max() + 1]
+            texts = self._lines(np.column_stack([found["start"], found["stop"]]))
+            if not own.all():
+                texts.scatter(0, None)
+            # Each row may have a text of its own, as it has an identifier.
+            cells[name] = texts[1:] if len(found) > rows else texts[own]
         return cells, dict(zip(self._texts, codes, strict=True))
 
     def _lines(self, spans: np.ndarray) -> pl.Series:

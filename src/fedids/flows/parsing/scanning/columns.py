@@ -4,8 +4,10 @@ import numpy as np
 
 from fedids.compiling import compiled
 from fedids.flows.parsing.scanning.spans import UNSET
-from fedids.flows.parsing.scanning.wide import Text, byte_at, hashed, word_at
+from fedids.flows.parsing.scanning.wide import Text, byte_at, hashed, stirred, word_at
 
+# A cell's span, and its first sixteen bytes.
+CELL = np.dtype([("start", np.int32), ("stop", np.int32), ("head", np.uint64), ("tail", np.uint64)])
 _ZERO, _POINT, _LINE_END = b"0.\n"
 # Whole numbers up to this and these powers of ten are exact as floats, so their quotient is rounded correctly.
 _EXACT = 2**53
@@ -47,7 +49,7 @@ def encode(
 ) -> None:
     """Give the equal cells of each of the last columns of `spans` one code, counted from 1, and unset ones 0.
 
-    `distinct[column, code]` gets the span of the first such cell. A column's table comes as zeros, a power of two of
+    `distinct[column, code]` gets the first such cell, as a CELL. A column's table comes as zeros, a power of two of
     them and more than there are rows.
     """
     counts, places = np.zeros(len(codes), np.uint32), np.uint64(tables.shape[1] - 1)
@@ -59,24 +61,29 @@ def encode(
             if stop == UNSET:
                 codes[column, row] = 0
                 continue
-            place = hashed(text, start, stop, seed) >> np.uint64(32) & places
+            # Two words hold nearly any cell. Taking both, whatever its size, spares the processor a guess.
+            middle = start + 8 if start + 8 < stop else stop
+            head, tail = word_at(text, start, middle), word_at(text, middle, stop)
+            place = hashed(text, start + 16, stop, stirred(stirred(seed ^ head) ^ tail)) >> np.uint64(32) & places
             while True:
                 code = tables[column, place]
                 if not code:
                     counts[column] += 1
                     code = tables[column, place] = counts[column]
-                    distinct[column, code, 0], distinct[column, code, 1] = start, stop
+                    cell = distinct[column, code]
+                    cell.start, cell.stop, cell.head, cell.tail = start, stop, head, tail
                     break
-                if _are_equal(text, start, stop, distinct[column, code, 0], distinct[column, code, 1]):
+                cell = distinct[column, code]
+                is_alike = (cell.head == head) & (cell.tail == tail) & (cell.stop - cell.start == stop - start)
+                if is_alike and _are_equal(text, start + 16, stop, cell.start - start):
                     break
                 place = place + np.uint64(1) & places
             codes[column, row] = code
 
 
 @compiled
-def _are_equal(text: Text, start: int, stop: int, other_start: int, other_stop: int) -> bool:
-    shift = other_start - start
-    equal = other_stop - stop == shift
+def _are_equal(text: Text, start: int, stop: int, shift: int) -> bool:
+    equal = True
     while equal and start < stop:
         equal = word_at(text, start, stop) == word_at(text, start + shift, stop + shift)
         start += 8

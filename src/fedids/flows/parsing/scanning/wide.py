@@ -80,10 +80,15 @@ def word_at(text: Text, start: int, stop: int) -> np.uint64:
 
 
 @compiled
+def stirred(key: np.uint64) -> np.uint64:
+    key *= _ODD
+    return key ^ key >> np.uint64(32)
+
+
+@compiled
 def hashed(text: Text, start: int, stop: int, seed: np.uint64) -> np.uint64:
-    key = seed * _ODD + np.uint64(1)
+    key = stirred(seed + np.uint64(1))
     while start < stop:
-        key = (key ^ word_at(text, start, stop)) * _ODD
-        key ^= key >> np.uint64(32)
+        key = stirred(key ^ word_at(text, start, stop))
         start += 8
-    return key * _ODD
+    return key
