@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 from scipy.stats import chi2
 
-from fedids.flows.context import hosts
 from fedids.flows.context.enrichers import Context
+from fedids.flows.context.order import needs_sorting
 from fedids.operations.alerts.grouper import Grouper
 
 
@@ -13,7 +13,7 @@ def alerts_of(detector, flows, threshold=None, since=-np.inf):
     """The highest priority first. Flows that end before `since` raise none, but later ones know of them."""
     threshold = detector.calibration.threshold if threshold is None else threshold
     context, about = Context(detector.fields), flows.about
-    values = context.step(about) if hosts.in_time_order(about) else context.as_if_sorted(about)
+    values = context.as_if_sorted(about) if needs_sorting(about, for_behaviour=True) else context.step(about)
     scores = detector.score(values)
     rows = np.flatnonzero((scores.margins > threshold) & (about["end"].to_numpy() >= since))
     kinds = pl.Series(detector.classes).gather(1 + scores.probabilities[rows, 1:].argmax(axis=1))

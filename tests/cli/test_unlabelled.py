@@ -10,8 +10,10 @@ import pytest
 import fedids
 from fedids import starter
 from fedids.detection import runs
+from fedids.federation.site.unlabelled.holding import Planting, site_holding
 from fedids.flows.context.behaviour.fields import COLUMN
 from fedids.operations.alerts.verdicts import mark
+from fedids.recipes.load import load_recipe
 from tests.starter.behaviours import ATTACKS, browsing, conn, jittered, write
 from tests.starter.test_starter import command, detected
 
@@ -72,3 +74,12 @@ def test_a_habit_that_was_marked_false_is_learnt_and_stays_quiet_the_next_day(tm
     command("adapt", starter.NAME, log, "--site", "site", "--verdicts", store, "--out", tmp_path / "run")
     tomorrow = write(tmp_path / "tomorrow.log", browsing(), conn(jittered(30, 9, 0.28), **HABIT))
     assert not detected(capsys, tmp_path / "run", tomorrow)
+
+
+def test_a_known_attack_without_one_of_our_classes_keeps_the_class_that_it_shows(tmp_path):
+    log = write(tmp_path / "site.log", browsing(), ATTACKS["a dead controller"][1])
+    (rules := tmp_path / "rules.toml").write_text('[[rule]]\nclass = "A Network Trojan"\nport = 4444\n')
+    flows = fedids.read_flows(log, rules=rules)
+    held = site_holding(flows, load_recipe("behaviour"), 0.2, 0, planting=Planting(episodes=50)).flows
+    own = (held.about["dst_port"] == 4444).fill_null(False).to_numpy()
+    assert np.mean(np.array(held.classes)[held.labels[own]] == "beaconing") > 0.8

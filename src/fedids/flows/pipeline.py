@@ -15,6 +15,7 @@ import polars as pl
 from fedids.fields import Field
 from fedids.flows.context.enrichers import Context, can_enrich
 from fedids.flows.context.hosts import LATE_SECONDS, in_time_order
+from fedids.flows.context.order import Rewinds, needs_sorting
 from fedids.flows.options import Reading
 from fedids.flows.parsing.ahead import ahead
 from fedids.flows.parsing.cells import looks_like_addresses
@@ -65,23 +66,32 @@ class Pipeline:
             if begins < self._goes_on_from or opened == self._opened:
                 self._context = Context(self._wanted, self._home)
             self._opened = opened
-            done: Iterator[Flows]
-            if in_time_order(first.about) or not source.can_be_read_again:
-                done = (enriched(flows, self._context) for flows in chain([first], batches))
-            else:
-                done = self._as_if_sorted(source, first, batches)
-            for flows in done:
+            for flows in self._enriched(source, chain([first], batches)):
                 yield flows
             ends = _last_end(flows.about)
             self._goes_on_from = ends - min(LATE_SECONDS, max(ends - begins, 0) / 2)
 
-    def _as_if_sorted(self, source: Source, first: Flows, rest: Iterator[Flows]) -> Iterator[Flows]:
+    def _enriched(self, source: Source, batches: Iterator[Flows]) -> Iterator[Flows]:
+        rewinds, done = Rewinds(), 0
+        for flows in batches:
+            if source.can_be_read_again and can_enrich(flows.about):
+                shuffled = not done and not in_time_order(flows.about)
+                if shuffled or (self._context.has_behaviour and rewinds.found_in(flows.about)):
+                    yield from self._as_if_sorted(source, done, flows, batches)
+                    return
+            done += len(flows)
+            yield enriched(flows, self._context)
+
+    def _as_if_sorted(self, source: Source, done: int, first: Flows, rest: Iterator[Flows]) -> Iterator[Flows]:
+        """The source's flows after those that are `done`, with the values that they have in the sorted log."""
         log.info("%s is not in the order of flow ends, so it is sorted for host context.", source.name)
         second = next(rest, None)
         about = first.about
-        if second is not None:
+        if done or second is not None:
             about = pl.concat((flows.about for flows in source.again().batches()), how="diagonal_relaxed")
-        values = self._context.as_if_sorted(about)
+        if done:
+            self._context = Context(self._wanted, self._home)
+        values = self._context.as_if_sorted(about)[done:]
         for flows in chain([first], [] if second is None else [second], rest):
             # A log that is still being written may have grown between the two readings.
             own = np.full((len(flows), values.shape[1]), np.nan, np.float32)
@@ -103,8 +113,9 @@ def with_context(flows: Flows, wanted: Sequence[Field], home: Sequence[str]) -> 
     context = Context([field for field in wanted if field.group not in held], home)
     if not context.fields or not can_enrich(flows.about):
         return flows
-    values = context.step(flows.about) if in_time_order(flows.about) else context.as_if_sorted(flows.about)
-    return flows.extended(context.fields, values)
+    if needs_sorting(flows.about, context.has_behaviour):
+        return flows.extended(context.fields, context.as_if_sorted(flows.about))
+    return enriched(flows, context)
 
 
 def as_sources(given: Iterable[Any], reading: Reading) -> Iterator[Source]:

@@ -10,6 +10,7 @@ import polars as pl
 from fedids.errors import InputError
 from fedids.fields import Field
 from fedids.flows.context.enrichers import Context
+from fedids.flows.context.order import Rewinds
 from fedids.flows.options import DEFAULTS, Reading, for_scoring
 from fedids.flows.parsing.backlog import Backlog
 from fedids.flows.parsing.converter import Converter
@@ -23,10 +24,6 @@ from fedids.wording import shown
 
 STATE_VERSION = 2
 Batch = tuple[Flows, np.ndarray]
-
-# A batch of this many flows shows whether a log is in order.
-_TELLING_FLOWS = 100
-_VERY_LATE_SECONDS = 3600
 
 
 class FlowStream:
@@ -49,7 +46,7 @@ class FlowStream:
         self._parsers = Parsers(self.source, self._reading, self._notes)
         self.backlog = Backlog()
         self._latest: Flows | None = None
-        self._reached = 0.0
+        self._rewinds = Rewinds()
         self._said_disorder = False
 
     @property
@@ -125,16 +122,13 @@ class FlowStream:
 
     def _disorder(self, flows: Flows) -> tuple[str, ...]:
         """Said once: a stream cannot be sorted, so behaviour is judged on time that runs backward."""
-        if not self.context.fields or "end" not in flows.about.columns or len(flows) < _TELLING_FLOWS:
+        if self._said_disorder or not self.context.has_behaviour or "end" not in flows.about.columns:
             return ()
-        ends = flows.about["end"].to_numpy()
-        late = np.fmax(np.fmax.accumulate(ends), self._reached) - ends > _VERY_LATE_SECONDS
-        self._reached = max(self._reached, float(flows.about.select(pl.median("end")).item() or 0))
-        if self._said_disorder or late.mean() < 0.5:
+        if not self._rewinds.found_in(flows.about):
             return ()
         self._said_disorder = True
         return (
-            "Most flows come hours out of order, so slow attacks may be missed. "
+            "Many flows come over ten minutes out of order, so slow attacks may be missed. "
             "Save them to a file and give that to `fedids detect` without --follow, which sorts it.",
         )
 

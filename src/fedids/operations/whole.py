@@ -58,7 +58,7 @@ def _read(monitor: Monitor) -> set[str]:
     _restore(monitor, pipeline, key)
     reached = pipeline.reached
     if piped:
-        batches = standard_input(fields, options.reading)
+        batches = standard_input(fields, options.reading, pipeline, patient=not options.all)
     else:
         batches = read_values(options.data, fields, options.reading, pipeline)
     found: set[str] = set()

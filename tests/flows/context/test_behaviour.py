@@ -186,3 +186,12 @@ def test_a_state_of_the_host_context_alone_still_restores():
     np.testing.assert_array_equal(context.step(about[100:]), expected)
     # The journal cannot follow a state that lacks an enricher.
     assert context.changes() is None
+
+
+def test_bursts_of_browsing_do_not_keep_a_new_beacon_out_of_a_full_table():
+    rng, visits = np.random.default_rng(0), 6000
+    servers = np.array([f"198.19.{i // 250}.{i % 250}" for i in range(visits)]).repeat(8)
+    browsing = calls(np.sort(rng.uniform(0, 6000, visits)).repeat(8), src="10.0.0.2", dst=servers)
+    beacon = calls(np.arange(3000, 6001, 100))
+    found = last(pl.concat([beacon, browsing]).sort("end", maintain_order=True), Behaviour(most_keys=256))
+    assert found["flows"] == last(beacon)["flows"]

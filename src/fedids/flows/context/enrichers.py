@@ -58,6 +58,7 @@ class Context:
         self._enrichers = {group: _enricher(group, home) for group in FIELDS if group in groups}
         self.fields = tuple(field for enricher in self._enrichers.values() for field in enricher.fields)
         self.horizon = max((enricher.horizon for enricher in self._enrichers.values()), default=0)
+        self.has_behaviour = BEHAVIOUR in groups
         self._columns = {name for enricher in self._enrichers.values() for name in enricher.columns}
         # The flows that no stored piece holds yet. None until the state has been stored once.
         self._unsaved: list[pl.DataFrame] | None = None

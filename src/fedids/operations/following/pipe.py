@@ -5,18 +5,24 @@ import queue
 import shutil
 import sys
 import threading
-from collections.abc import Generator, Sequence
+import time
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import IO
 
 from fedids.errors import InputError
 from fedids.fields import Field
 from fedids.flows.options import Reading
+from fedids.flows.pipeline import Pipeline
 from fedids.flows.stream import FlowStream
 from fedids.flows.values import Batches, read_values
 from fedids.operations.following.lines import READ_BYTES, Lines, pause
 
 NAME = "standard input"
+_MOST_SPOOLED = 1 << 30
+_SILENT_SECONDS = 1
 
 
 def piped(descriptor: int, rest: bytes = b"") -> Generator[Lines, None, None]:
@@ -42,21 +48,46 @@ def piped(descriptor: int, rest: bytes = b"") -> Generator[Lines, None, None]:
         yield Lines(data[:end]) if end else pause()
 
 
-def standard_input(fields: Sequence[Field], reading: Reading) -> Batches:
-    """Its flows, to its end."""
+def standard_input(fields: Sequence[Field], reading: Reading, pipeline: Pipeline, patient: bool) -> Batches:
+    """Its flows, to its end. They are read as a file's are, and so sorted if need be, unless there are too many.
+
+    Unless `patient`, the flows also stop waiting for the end when the input falls silent.
+    """
     start = os.read(sys.stdin.fileno(), 64)
-    if start and not start.startswith((b"#", b'{"')):
-        # Not a sensor's lines: it may be compressed, or Parquet.
-        with TemporaryDirectory() as folder:
-            copy = Path(folder, "stdin")
-            with copy.open("wb") as file:
-                file.write(start)
-                shutil.copyfileobj(sys.stdin.buffer, file)
-            yield from read_values([copy], fields, reading)
-        return
+    with TemporaryDirectory() as folder, Path(folder, NAME).open("w+b") as copy:
+        rest: Iterator[Lines] | None = None
+        if start.startswith((b"#", b'{"')):
+            rest = _spool(piped(sys.stdin.fileno(), start), copy, patient)
+        else:
+            # Not a sensor's lines: it may be compressed, or Parquet.
+            copy.write(start)
+            shutil.copyfileobj(sys.stdin.buffer, copy)
+        copy.seek(0)
+        if not start:
+            raise InputError("Standard input has no flows. Give a log with at least one.")
+        if rest is None:
+            yield from read_values([copy.name], fields, reading, pipeline)
+            return
+        spooled = iter(lambda: b"".join(copy.readlines(READ_BYTES)), b"")
+        yield from _streamed(chain(spooled, (lines.text for lines in rest)), fields, reading)
+
+
+def _spool(every: Iterator[Lines], copy: IO[bytes], patient: bool) -> Iterator[Lines] | None:
+    """Gives the lines that are not in the copy, or None if the input has ended."""
+    last = time.monotonic()
+    for lines in every:
+        copy.write(lines.text)
+        if lines.text:
+            last = time.monotonic()
+        if copy.tell() > _MOST_SPOOLED or (not patient and time.monotonic() - last > _SILENT_SECONDS):
+            return every
+    return None
+
+
+def _streamed(texts: Iterable[bytes], fields: Sequence[Field], reading: Reading) -> Batches:
     stream, empty = FlowStream(NAME, fields, reading), True
-    for lines in piped(sys.stdin.fileno(), start):
-        if lines.text and (batch := stream.feed(lines.text)):
+    for text in filter(None, texts):
+        if batch := stream.feed(text):
             yield batch
             empty = False
     if batch := stream.flush():

@@ -77,6 +77,9 @@ def planted_holding(
         raise InputError(f"{flows.source} has no flow with both addresses and a time. Give a sensor's whole log.")
     own, given = about.select(list(_KEPT))[found.rows], given[found.rows]
     threshold = screen.calibration.threshold if screen else np.inf
+    # A known attack without a class of ours, such as one that Suricata alerted on, keeps the class that it shows.
+    shown = found.kinds.replace_strict({name: label for label, name in enumerate(CLASSES)}, default=len(CLASSES))
+    given = np.where((given == len(CLASSES)) & (found.margins > 0), shown.to_numpy(), given).astype(given.dtype)
     vouched = (given <= 0) if planting.normal else (given == 0) & _vouches(flows)
     if planting.corrected:
         vouched |= cleared(own, found.margins > threshold, planting.corrected.alerts(found.values))

@@ -8,7 +8,7 @@ import polars as pl
 
 from fedids.detection.detector import Detector
 from fedids.flows.context.behaviour.fields import COLUMN, FIELDS
-from fedids.flows.context.hosts import in_time_order
+from fedids.flows.context.order import needs_sorting
 
 _BLOCK = 1 << 18
 # A conversation's flows are much alike. Its nth is kept with a chance of this many in n.
@@ -42,7 +42,7 @@ def survey(
 
     # In the order in which `detect` takes them, so that what it alerts on is what is set aside.
     order = np.arange(len(about))
-    if not in_time_order(about):
+    if needs_sorting(about, for_behaviour=True):
         order = about.select(pl.arg_sort_by("end", maintain_order=True)).to_series().to_numpy()
     behaviour, parts = Behaviour(home), []
     for first in range(0, len(about), _BLOCK):

@@ -10,8 +10,9 @@ GAPS = 16
 HORIZON = 3 * 86400
 # Flows that start within this many seconds are one call, as a browser's parallel connections are.
 SAME_CALL = 0.25
-# When room runs out, a key counts as fresher by this many seconds for each of its flows, up to a most.
-_CREDIT, _MOST_CREDIT = 600, 6 * 3600
+# When room runs out, a key that has kept coming back counts as fresher, by this multiple of the time for which it has,
+# up to a most. A burst of flows earns nothing, so a busy browser cannot keep a new beacon out.
+_CREDIT, _MOST_CREDIT = 4, 6 * 3600
 _INSIDE_CREDIT = 3600
 _NO_GAP = 2**31 - GAPS
 
@@ -69,7 +70,7 @@ def find(
         if known and abs(silence) < HORIZON:
             silences[i] = silence
             entry.last = now if silence > 0 else entry.last
-            entry.credit += _CREDIT if entry.credit < _MOST_CREDIT else 0
+            entry.credit = min(entry.credit + _CREDIT * max(silence, 0), _MOST_CREDIT)
         else:
             silences[i] = np.inf
             entry.key = keys[i]
