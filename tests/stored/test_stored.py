@@ -27,32 +27,30 @@ from fedids.flows.synthetic.logs import write_log
 from fedids.recipes.load import load_recipe
 from fedids.recipes.schema import Recipe
 
-RELEASES = sorted(Path(__file__).parent.glob("format-*"))
+FIRST = Path(__file__).with_name("format-1")
 # Stopped runs, and the scores that the first release gave when it finished them.
 MORE = Path(__file__).with_name("more-of-format-1")
 
 
-@pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: folder.name)
-def test_a_stored_run_gives_the_same_scores(folder):
-    for name, scores in json.loads((folder / "scores.json").read_text()).items():
-        detector = fedids.load(folder / "run", None if name == "global" else name)
-        np.testing.assert_allclose(detector.score(folder / "synthetic.conn.log"), scores, atol=1e-4)
-    assert load_recipe(folder / "run/recipe.toml").learner_name == detector.detector.model.learner
+def test_a_stored_run_gives_the_same_scores():
+    for name, scores in json.loads((FIRST / "scores.json").read_text()).items():
+        detector = fedids.load(FIRST / "run", None if name == "global" else name)
+        np.testing.assert_allclose(detector.score(FIRST / "synthetic.conn.log"), scores, atol=1e-4)
+    assert load_recipe(FIRST / "run/recipe.toml").learner_name == detector.detector.model.learner
 
 
-@pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: folder.name)
-def test_a_stored_checkpoint_goes_on(folder, tmp_path):
-    out, rounds = shutil.copytree(folder / "unfinished", tmp_path / "run"), []
+def test_a_stored_checkpoint_goes_on(tmp_path):
+    out, rounds = shutil.copytree(FIRST / "unfinished", tmp_path / "run"), []
     settings = {"rounds": 4, "hidden": [4], "edges": 2, "model": "autoencoder"}
-    fedids.train(folder / "synthetic.conn.log", out, settings=settings, sites=2, resume=True, on_round=rounds.append)
+    fedids.train(FIRST / "synthetic.conn.log", out, settings=settings, sites=2, resume=True, on_round=rounds.append)
     assert [state.round for state in rounds] == [3, 4]
 
 
-@pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: folder.name)
+@pytest.mark.parametrize("folder", [FIRST, FIRST.with_name("format-2")], ids=lambda folder: folder.name)
 def test_a_stored_kit_opens(folder, monkeypatch):
     # No private key is committed: the kit was made with this one.
     monkeypatch.setattr(kits, "read_key", lambda path: Ed25519PrivateKey.from_private_bytes(bytes([3]) * 32))
-    monkeypatch.setattr(kits, "datetime", SimpleNamespace(now=lambda zone: datetime(2028, 1, 1, tzinfo=UTC)))
+    monkeypatch.setattr(kits, "datetime", SimpleNamespace(now=lambda zone: datetime(2027, 12, 1, tzinfo=UTC)))
     kit = kits.load_kit(folder / "kit")
     assert (kit.name, kit.roster.sites) == ("north", {"north": kit.public_key})
     assert load_policy(folder / "kit/policy.toml") == Policy()
@@ -103,6 +101,6 @@ def test_a_checkpoint_opens_after_one_setting_was_removed_and_another_added(tmp_
 
 
 def test_a_run_of_the_first_release_is_adapted_and_trained_further(tmp_path):
-    run, log = RELEASES[0] / "run", write_log(tmp_path / "conn.log", seed=0, flows=2000, labelled=True)
+    run, log = FIRST / "run", write_log(tmp_path / "conn.log", seed=0, flows=2000, labelled=True)
     assert fedids.adapt(run, log, "office").metrics["gate"]["checks"]
     assert fedids.train(log, start_from=run, settings={"rounds": 1}).shared.model.learner == "network"

@@ -132,6 +132,8 @@ def _sum_up(monitor: Monitor, shown: int | None, found: int) -> None:
     if shown is not None and found > shown:
         parts.append(f"{found - shown:,} more below {monitor.options.min_severity}")
     log.info("%s.", ", ".join(parts))
+    if shown == 0 and not monitor.flagged and monitor.judge.detector.calibration.alert_rates is not None:
+        log.info("A larger --budget, such as %g, also shows weaker evidence.", 4 * (monitor.options.budget or 0.5))
     keeper = monitor.keeper
     if keeper.known:
         log.info("The store had %s of those above the threshold already, and counts them once.", f"{keeper.known:,}")
