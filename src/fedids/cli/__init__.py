@@ -30,7 +30,7 @@ from fedids.cli.output import Messages
 from fedids.errors import InputError
 
 app = typer.Typer(
-    help="A federated intrusion detector. Start with `fedids demo`.",
+    help="A federated intrusion detector. Start with `fedids detect LOG`, or without a log, `fedids demo`.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,

@@ -22,17 +22,21 @@ class Profile(NamedTuple):
     @classmethod
     def of(cls, histogram: np.ndarray, fields: Sequence[Field]) -> "Profile":
         logs = grid.centres(histogram)
-        middles, tops = grid.signed_exp(logs), grid.signed_exp(logs + (logs[1] - logs[0]) / 2)
-        usual, edges = np.zeros(len(fields), np.float32), np.full((len(fields), _EDGES), np.inf, np.float32)
+        middles = grid.signed_exp(logs)
+        tops = grid.signed_exp(logs + (logs[1] - logs[0]) / 2)
+        usual = np.zeros(len(fields), np.float32)
+        edges = np.full((len(fields), _EDGES), np.inf, np.float32)
         shares = np.zeros((len(fields), _EDGES + 2), np.float32)
         for i, (field, row) in enumerate(zip(fields, histogram, strict=True)):
-            counts, numeric = row[:-1], field.vocabulary is None
+            counts, missing = row[:-1], row[-1]
+            numeric = field.vocabulary is None
             cuts = grid.quantile_bins(counts, _EDGES - 1)
             edges[i, : len(cuts)] = tops[cuts] if numeric else cuts + 0.5
-            shares[i, : len(cuts)], shares[i, -1] = np.diff(counts.cumsum()[cuts], prepend=0), row[-1]
+            shares[i, : len(cuts)] = np.diff(counts.cumsum()[cuts], prepend=0)
+            shares[i, -1] = missing
             # The grid is good to two digits.
             typical = float(f"{middles[grid.median_bin(counts)]:.2g}") if numeric else counts.argmax()
-            usual[i] = np.nan if row[-1] >= counts.sum() else typical
+            usual[i] = np.nan if missing >= counts.sum() else typical
         return cls(usual, edges, shares / shares.sum(axis=1, keepdims=True).clip(1))
 
     def tally(self, values: np.ndarray) -> np.ndarray:

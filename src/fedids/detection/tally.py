@@ -25,12 +25,9 @@ def tally(scores: Scores, labels: np.ndarray, threshold: float, classes: int) ->
     np.add.at(counts["margins"].ravel(), truth * BINS + bin_of(margins), 1)
     np.add.at(counts["alerts"], truth[margins > threshold], 1)
     for known, column in enumerate(scores.probabilities.T):
-        p = column[rows].clip(1e-30, 1 - 1e-7)
-        np.add.at(
-            counts["versus"][known].ravel(),
-            (truth == known) * _CLASS_BINS + bin_of(np.log(p / (1 - p)), _CLASS_BINS),
-            1,
-        )
+        chance = column[rows].clip(1e-30, 1 - 1e-7)
+        bins = bin_of(np.log(chance / (1 - chance)), _CLASS_BINS)
+        np.add.at(counts["versus"][known].ravel(), (truth == known) * _CLASS_BINS + bins, 1)
     return counts
 
 
