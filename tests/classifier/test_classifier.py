@@ -153,6 +153,8 @@ def test_networks_predict_every_class_and_survive_pickling(name, settings):
         ({"settings": {"class_names": ["a"]}}, "Merge them in y"),
         ({"benign": "0"}, "not among the labels: 0, 1, 2"),
         ({"split": "column:owner"}, "no column 'owner'"),
+        ({"sites": 2.5}, "whole number"),
+        ({"settings": ["rounds"]}, "not a dictionary"),
         ({"seed": None}, "not a seed"),
     ],
 )

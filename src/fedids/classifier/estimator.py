@@ -14,20 +14,18 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fedids.classifier.columns import Column, split_up
 from fedids.classifier.labels import Labels
+from fedids.classifier.recipe import named, suited
 from fedids.errors import InputError
 from fedids.federation.simulation import Simulation
 from fedids.flows.table import Flows
 from fedids.learners.scores import Scores
 from fedids.parts.registry import own_parts
-from fedids.recipes.load import load_recipe
 from fedids.recipes.schema import Recipe
 from fedids.research.sources import make_sites
 from fedids.research.splits import Split
 from fedids.wording import listed
 
 _NESTED = "settings__"
-# Only the global detector predicts, so no site needs to train a hybrid.
-_HYBRID_SETTINGS = ("hybrid_trees", "hybrid_steps")
 
 log = logging.getLogger("fedids")
 
@@ -74,11 +72,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         if not isinstance(self.seed, int | np.integer) or self.seed < 0:
             raise InputError(f"seed={self.seed!r} is not a seed. Give a whole number, 0 or more.")
+        if not isinstance(self.sites, int | np.integer | None):
+            raise InputError(f"sites={self.sites!r} is not a number of sites. Give a whole number.")
         cells = split_up(X)
         validate_data(self, X, y, skip_check_array=True)
         labels = Labels.of(y, self.benign)
         check_consistent_length(cells[0], labels.codes)
-        recipe = self._recipe(labels)
+        recipe = suited(named(self.recipe, self.settings), labels)
 
         names = list(getattr(self, "feature_names_in_", (f"x{place}" for place in range(len(cells)))))
         dealer = self._dealer(names)
@@ -149,30 +149,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
         parts = []
         # A fault in the recipe is for `fit` to report.
         with suppress(InputError):
-            parts = own_parts(self._named_recipe())
+            parts = own_parts(named(self.recipe, self.settings))
         return super().__getstate__() | {"_parts": parts}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         for part in state.pop("_parts"):
             part.register()
         super().__setstate__(state)
-
-    def _named_recipe(self) -> Recipe:
-        return load_recipe(self.recipe, {key: _plain(value) for key, value in (self.settings or {}).items()})
-
-    def _recipe(self, labels: Labels) -> Recipe:
-        recipe = self._named_recipe()
-        if recipe.data.planted:
-            raise InputError("This recipe plants attacks in sensor logs, and uses no labels. Use fedids.train.")
-        if recipe.data.class_names:
-            raise InputError("class_names would merge labels that must be predicted. Merge them in y instead.")
-        if not recipe.needs_labels and len(labels.classes) > 2:
-            raise InputError(f"Only binary classification is supported by model={recipe.model}. Give y two labels.")
-        changes: dict[str, Any] = {key: 0 for key in _HYBRID_SETTINGS if key in recipe.flat()}
-        if recipe.private:
-            # Private sites do not name their classes.
-            changes["class_names"] = labels.names
-        return recipe.changed(**changes)
 
     def _dealer(self, names: list[str]) -> int | None:
         """The place of the column that says which site holds each row."""
@@ -197,8 +180,3 @@ class Classifier(ClassifierMixin, BaseEstimator):
         # scikit-learn's metrics want sums of 1 to the precision of float64.
         probabilities = scores.probabilities[:, self._outputs].astype(np.float64)
         return probabilities / probabilities.sum(axis=1, keepdims=True)
-
-
-def _plain(value: Any) -> Any:
-    """A search's grid may hold NumPy's numbers."""
-    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value

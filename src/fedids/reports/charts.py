@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from fedids.reports import svg
+from fedids.reports.axes import Axis, powers_of_ten, round_ticks
 from fedids.reports.document import Number
 from fedids.reports.labels import Label, labels, plain, widest
-from fedids.reports.svg import COLOURS as COLOURS
+from fedids.reports.svg import COLOURS
 
 Points = tuple[Sequence[float], Sequence[float | None]]
 
@@ -22,21 +22,6 @@ _BAR_LENGTH = 420
 _PALE, _DARK = np.array([243, 247, 251]), np.array([8, 74, 133])
 
 
-@dataclass(frozen=True)
-class _Axis:
-    ticks: np.ndarray
-    # Where its first and last tick stand.
-    ends: tuple[float, float]
-    log: bool = False
-
-    def place(self, values: np.ndarray) -> np.ndarray:
-        warp = np.log10 if self.log else np.asarray
-        return np.interp(warp(values.clip(self.ticks[0])), warp(self.ticks[[0, -1]]), self.ends)
-
-    def marks(self) -> list[tuple[float, str]]:
-        return [(place, f"{tick:g}") for place, tick in zip(self.place(self.ticks), self.ticks, strict=True)]
-
-
 def lines(series: Mapping[str, Points], x_label: str, y_label: str, log_x: bool = False) -> str:
     """Any number of lines. Where styles would repeat, they are dealt to several panels with the same axes.
 
@@ -45,9 +30,9 @@ def lines(series: Mapping[str, Points], x_label: str, y_label: str, log_x: bool 
     curves = [np.array(points, float) for points in series.values()]
     curves = [xy[:, np.isfinite(xy[1])] for xy in curves]
     xs, ys = np.concatenate(curves, axis=1)
-    x_ticks = _powers_of_ten(xs) if log_x else _ticks(xs, least_step=1 if (xs % 1 == 0).all() else 0)
-    across = _Axis(x_ticks, (_LEFT, _RIGHT), log_x)
-    up = _Axis(_ticks(ys), (_BOTTOM, _TOP))
+    x_ticks = powers_of_ten(xs) if log_x else round_ticks(xs, least_step=1 if (xs % 1 == 0).all() else 0)
+    across = Axis(x_ticks, (_LEFT, _RIGHT), log_x)
+    up = Axis(round_ticks(ys), (_BOTTOM, _TOP))
     names = labels(series)
     width = max(_RIGHT + 20, widest(names) + 70)
 
@@ -111,7 +96,7 @@ def intervals(rows: Mapping[str, Number], label: str) -> str:
     names = labels(known)
     left = 20 + widest(names)
     right = left + 360
-    across = _Axis(_ticks(spans.clip(0, 100)), (left, right))
+    across = Axis(round_ticks(spans.clip(0, 100)), (left, right))
     edges = _row_edges(names, top=4, least=22)
 
     marks = [svg.text((left + right) / 2, edges[-1] + 32, label)]
@@ -125,7 +110,7 @@ def intervals(rows: Mapping[str, Number], label: str) -> str:
     return svg.picture(right + 20 + widest(figures), edges[-1] + 44, marks)
 
 
-def _frame(across: _Axis, up: _Axis, x_label: str, y_label: str) -> list[str]:
+def _frame(across: Axis, up: Axis, x_label: str, y_label: str) -> list[str]:
     marks = [
         svg.text((_LEFT + _RIGHT) / 2, _BOTTOM + 32, x_label),
         svg.text(10, (_TOP + _BOTTOM) / 2, y_label, turn=-90),
@@ -197,19 +182,3 @@ def _row_edges(names: Sequence[Label], top: float, least: float) -> np.ndarray:
 
 def _middles(edges: np.ndarray) -> np.ndarray:
     return (edges[:-1] + edges[1:]) / 2
-
-
-def _ticks(values: np.ndarray, least_step: float = 0) -> np.ndarray:
-    """About five round numbers that span the values."""
-    low, high = values.min(), values.max()
-    rough = max((high - low) / 5 or 1, least_step, 1e-4 * abs(high))
-    round_steps = 10.0 ** math.floor(math.log10(rough)) * np.array([1, 2, 5, 10])
-    step = round_steps[round_steps >= rough][0]
-    last = math.ceil(high / step - 1e-9)
-    first = min(math.floor(low / step + 1e-9), last - 1)
-    return step * np.arange(first, last + 1)
-
-
-def _powers_of_ten(values: np.ndarray) -> np.ndarray:
-    powers = np.log10(values[values > 0])
-    return 10.0 ** np.arange(min(math.floor(powers.min()), 1), math.ceil(powers.max()) + 1)

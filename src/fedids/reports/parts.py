@@ -9,6 +9,7 @@ from fedids.detection.figures import Audit, ClassFigures, Confusion, Curve, Shar
 from fedids.fields import BENIGN
 from fedids.reports import charts
 from fedids.reports.document import Figure, Row, Table, count, percent, tabled
+from fedids.reports.svg import COLOURS
 from fedids.wording import grouped, listed
 
 _MOST_DRAWN = 40
@@ -90,8 +91,8 @@ def class_mix(name: str, title: str, sites: Mapping[str, Mapping[str, int]]) -> 
     if not totals:
         return
     named = sorted(totals, key=lambda label: (label != BENIGN, -totals[label]))
-    if len(named) > len(charts.COLOURS):
-        named = named[: len(charts.COLOURS) - 1]
+    if len(named) > len(COLOURS):
+        named = named[: len(COLOURS) - 1]
     bars = {site: [own.get(label, 0) for label in named] for site, own in list(sites.items())[:_MOST_DRAWN]}
     if len(named) < len(totals):
         bars = {site: [*sizes, sum(sites[site].values()) - sum(sizes)] for site, sizes in bars.items()}

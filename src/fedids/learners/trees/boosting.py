@@ -89,7 +89,8 @@ class Booster:
 
     def _judged(self, progress: Progress, root: Answer) -> Progress:
         """A forest that has stopped getting better goes back to its best."""
-        forests, courses = progress.model.forests, dict(progress.courses)
+        forests = progress.model.forests
+        courses = dict(progress.courses)
         judges = zlib.crc32(repr(sorted(root.counted)).encode())
         for part, course in progress.courses.items():
             if course.growing:
@@ -104,7 +105,9 @@ class Booster:
     def _planted(
         self, progress: Progress, sums: Arrays, rng: np.random.Generator
     ) -> tuple[dict[str, GrowingTree], Progress]:
-        trees, courses, starts = {}, dict(progress.courses), cells.every_bin(progress.model.bins)
+        trees = {}
+        courses = dict(progress.courses)
+        starts = cells.every_bin(progress.model.bins)
         for part, course in progress.courses.items():
             if course.growing:
                 size = int(sums[f"{part}.sizes"].max())
@@ -133,7 +136,8 @@ class Booster:
         return True
 
     def _with_trees(self, progress: Progress, trees: dict[str, GrowingTree], sums: Arrays) -> Progress:
-        forests, courses = progress.model.forests, dict(progress.courses)
+        forests = progress.model.forests
+        courses = dict(progress.courses)
         for part, tree in trees.items():
             gradients, hessians = sums[part].transpose(1, 0, 2) / words.LEAF_SCALE
             steps = self.settings.step_share * tree.steps(gradients, hessians)

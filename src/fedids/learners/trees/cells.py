@@ -31,13 +31,17 @@ def choose(root: np.ndarray, starts: np.ndarray, merit: np.ndarray, cuts: int, r
     previous = np.roll(rows, 1)
     useful = (low > 0) & (previous > 0) & (below < total)
     filled = np.where(rows > 0, np.arange(len(rows)), len(rows) - 1)
+    # The rows in each bin or, if it is empty, in the next that is not.
     following = rows[np.minimum.accumulate(filled[::-1])[::-1]]
     share = merit / max(merit.mean(), 1e-30) + _IDLE_SHARE
     weights = useful * (previous + following) ** 1.5 * share[field]
+    # Systematic sampling: a cut is drawn wherever the running sum of chances passes a whole number.
     marks = np.floor(_chances(weights, cuts).cumsum() + rng.random())
     chosen = np.diff(marks, prepend=0) > 0
     kept = np.bincount(field[chosen], minlength=len(merit)) > 0
-    kept[0] |= not kept.any()
+    # A histogram needs at least one field.
+    if not kept.any():
+        kept[0] = True
     missing = useful & (low == 1)
     return np.flatnonzero(kept[field] & (chosen | missing | (low == 0)))
 

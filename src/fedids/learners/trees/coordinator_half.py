@@ -21,7 +21,8 @@ class _Asking:
     """The questions of one round. A site that misses one is not asked the rest, since it has lost its place."""
 
     def __init__(self, plan: Plan, sites: Sites) -> None:
-        self._plan, self._sites = plan, sites
+        self._plan = plan
+        self._sites = sites
         self._root: Arrays = {}
         self._values: dict[str, str] = {}
         self._levels = 0
@@ -32,7 +33,8 @@ class _Asking:
         if name == "root":
             self._root = question
             self._values = {"root": fingerprint(self._plan, question)}
-        self._levels += name == "level"
+        if name == "level":
+            self._levels += 1
         step = {"root": 0, "level": self._levels, "leaves": settings_of(self._plan).tree_depth}.get(name)
         among = dict.fromkeys(self.total.counted, 0) if name in ("level", "leaves") else None
         expected = Expected(empty_answer(self._plan, name, question, self._root))
@@ -46,7 +48,8 @@ class _Asking:
 
 class TreesAtCoordinator:
     def __init__(self, plan: Plan) -> None:
-        self._plan, self._settings = plan, settings_of(plan)
+        self._plan = plan
+        self._settings = settings_of(plan)
         self._booster = Booster(self._settings, plan.fields, plan.seed)
 
     def start(self, sites: Sites, beginning: Beginning) -> tuple[Parcel, Sequence[str]]:

@@ -13,13 +13,16 @@ from fedids.learners.trees.forest import MOST_SPLITS
 from fedids.learners.trees.model import TreeModel
 from fedids.learners.trees.stored import shared_and_own, store
 
-_MOST_BOXES, _MOST_SIDES = 200, 24
+_MOST_BOXES = 200
+_MOST_SIDES = 24
 # A side of a box stands this share of the field's bins away from the flows that it holds, so that it holds their like.
 _SLACK = 0.04
 # A box of this many flows has that slack on every field. One of more flows has less.
 _FEW = 10
-# What a kept flow counts for if the correction would not change its verdict, and what a contrary verdict counts for.
-_HARMLESS, _CONTRARY = 0.05, 1000.0
+# What a kept flow counts for, if the correction would not change its verdict.
+_HARMLESS = 0.05
+# What a flow with the opposite verdict counts for.
+_CONTRARY = 1000.0
 # A box is small enough once it holds no more than this weight of other flows.
 _TOLERATED = 2.0
 # A side must raise the share of wrong flows in the box by about this much.
@@ -37,7 +40,8 @@ class _Side(NamedTuple):
 
 def correct(model: Model, shift: float, lesson: Lesson, rng: np.random.Generator) -> Model:
     """The boxes join the global trees, so they outlast the next hybrid."""
-    whole, (shared, own) = TreeModel.of(model.arrays), shared_and_own(model)
+    whole = TreeModel.of(model.arrays)
+    shared, own = shared_and_own(model)
     forest = shared.margin
     for attack in (False, True):
         for sides, change in _boxes(whole, shift, lesson, attack, rng):
@@ -49,12 +53,14 @@ def _boxes(
     model: TreeModel, shift: float, lesson: Lesson, attack: bool, rng: np.random.Generator
 ) -> Iterator[tuple[list[_Side], float]]:
     """Around the missed attacks, or around the false alerts. Each comes with its change to the margin."""
-    sign, contrary = 1 if attack else -1, lesson.attack != attack
+    sign = 1 if attack else -1
+    contrary = lesson.attack != attack
     short = sign * (lesson.goals - model.margins(lesson.values) + shift)
     left = lesson.wrong & ~contrary & (short > 0)
     if not left.any():
         return
-    taught, slack = model.bins.columns(lesson.values), (model.bins.sizes * _SLACK).astype(int)
+    taught = model.bins.columns(lesson.values)
+    slack = (model.bins.sizes * _SLACK).astype(int)
     others = np.hstack([model.bins.columns(lesson.kept), taught[:, contrary]])
     at_stake = sign * (model.margins(lesson.kept) - shift) < (sign * lesson.goals[left]).min()
     weights = np.append(np.where(at_stake, 1, _HARMLESS), np.full(contrary.sum(), _CONTRARY))
@@ -83,7 +89,9 @@ def _box(
             break
         sides.append(side)
         held = side.holds(others)
-        wrong, others, weights = wrong[:, side.holds(wrong)], others[:, held], weights[held]
+        wrong = wrong[:, side.holds(wrong)]
+        others = others[:, held]
+        weights = weights[held]
     # The others cannot stand for every attack. So the box also closes in on each field, the more so the more it holds.
     lows, highs = _widened(wrong.min(axis=1), wrong.max(axis=1), slack * _FEW // wrong.shape[1])
     sides += map(_Side, range(len(wrong)), lows.tolist(), highs.tolist())
@@ -92,15 +100,19 @@ def _box(
 
 def _widened(lows: np.ndarray, highs: np.ndarray, slack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Slack never reaches across the line between missing values and others."""
-    lows, highs = lows.astype(int), highs.astype(int)
-    return np.where(lows > 0, (lows - slack).clip(min=1), 0), np.where(highs > 0, (highs + slack).clip(max=BINS - 1), 0)
+    lows = lows.astype(int)
+    highs = highs.astype(int)
+    lowered = np.where(lows > 0, (lows - slack).clip(min=1), 0)
+    raised = np.where(highs > 0, (highs + slack).clip(max=BINS - 1), 0)
+    return lowered, raised
 
 
 def _best_side(
     seed: np.ndarray, wrong: np.ndarray, others: np.ndarray, weights: np.ndarray, slack: np.ndarray
 ) -> _Side | None:
     """By the gain of rule learning: the wrong flows that are held, times the rise in the log of their share."""
-    best, most = None, 0.0
+    best = None
+    most = 0.0
     before = np.log(wrong.shape[1] / (wrong.shape[1] + weights.sum()))
     for field, own in enumerate(seed.tolist()):
         wanted = np.append(0, np.bincount(wrong[field], minlength=BINS).cumsum())
@@ -111,7 +123,8 @@ def _best_side(
         gains = held * (np.log(held / (held + unwanted[highs + 1] - unwanted[lows])) - before)
         low, high = np.unravel_index(gains.argmax(), gains.shape)
         if gains[low, high] > max(most, _LEAST_GAIN * wrong.shape[1]):
-            best, most = _Side(field, int(lows[low, 0]), int(highs[0, high])), gains[low, high]
+            best = _Side(field, int(lows[low, 0]), int(highs[0, high]))
+            most = gains[low, high]
     return best
 
 

@@ -13,7 +13,8 @@ from fedids.learners import grid
 from fedids.learners.trees.bins import BINS, Bins
 
 # So many of a field's cells are cut into so many slices. With an odd number, zero lies in the middle of one.
-SLICED_CELLS, SLICES = 24, 191
+SLICED_CELLS = 24
+SLICES = 191
 # A cell of few rows is not sliced, since a slice would give one row's value almost exactly.
 _FEWEST_ROWS = 50
 _EDGES = BINS - 2
@@ -52,7 +53,8 @@ def fit_bins(histogram: np.ndarray, cells: np.ndarray, slices: np.ndarray, field
         if field.vocabulary is None:
             own, usual = _numeric(counts, cells[i][cells[i] >= 0], by_field[i])
         else:
-            own, usual = np.arange(min(len(field.vocabulary), _EDGES)) + 0.5, float(counts.argmax())
+            own = np.arange(min(len(field.vocabulary), _EDGES)) + 0.5
+            usual = float(counts.argmax())
         edges[i, : len(own)] = own
         if not histogram[i, -1]:
             missing[i] = 1 + np.searchsorted(own, usual)
@@ -78,10 +80,13 @@ def _numeric(counts: np.ndarray, sliced: np.ndarray, slices: np.ndarray) -> tupl
     starts = np.concatenate([whole * SLICES, sliced[cell] * SLICES + within])
     ends = starts + np.repeat([SLICES, 1], [len(whole), len(cell)])
     order = np.argsort(starts)
-    starts, ends, rows = starts[order], ends[order], np.concatenate([counts[whole], slices[cell, within]])[order]
+    starts = starts[order]
+    ends = ends[order]
+    rows = np.concatenate([counts[whole], slices[cell, within]])[order]
     if not len(rows):
         return np.zeros(0), 0.0
-    below, median = grid.quantile_bins(rows, _EDGES)[:-1], grid.median_bin(rows)
+    below = grid.quantile_bins(rows, _EDGES)[:-1]
+    median = grid.median_bin(rows)
     places = np.append(ends[below] + starts[below + 1], starts[median] + ends[median]) / 2
     values = grid.signed_exp(_CENTRES[0] + (places / SLICES - 0.5) / grid.FINE)
     return values[:-1], float(values[-1])

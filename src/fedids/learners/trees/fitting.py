@@ -24,7 +24,8 @@ def fit(
     **settings: Any,
 ) -> TreeModel:
     """Labels count from 0, which is benign. Without validation values and labels, every round is run."""
-    train, held = Rows.in_memory(values, labels), Rows.in_memory(*validation or (values[:0], labels[:0]))
+    train = Rows.in_memory(values, labels)
+    held = Rows.in_memory(*validation or (values[:0], labels[:0]))
     for rows in (train, held):
         if rows.sample(1)[0].shape[1:] != (len(fields),):
             raise ValueError(f"expected a value for each of {len(fields)} fields")

@@ -14,7 +14,8 @@ from fedids.recipes.trees import TreeSettings
 
 # A run may go on from a model with this many trees in a forest.
 MOST_INHERITED = 3000
-_HEAVIEST, _FINEST = 2.0**30, 2.0**10
+_HEAVIEST = 2.0**30
+_FINEST = 2.0**10
 
 
 def check_values(question: Arrays, classes: int) -> None:
@@ -54,7 +55,8 @@ class TreeForm:
     """What a site has been told of the trees of one round. Later questions may only add to it."""
 
     def __init__(self, root: Arrays, settings: TreeSettings, fields: int) -> None:
-        self._settings, self._fields = settings, fields
+        self._settings = settings
+        self._fields = fields
         self._splits = {part: b"" for part in PARTS if f"{part}.groups" in root}
         self._starts: dict[str, bytes] = {}
 
@@ -93,7 +95,8 @@ class TreeForm:
         most = self._settings.tree_cuts + 1 + 2 * self._fields
         _require(1 <= len(starts) <= most, "there are more cells than the recipe allows")
         _require(starts[0] >= 0 and starts[-1] < BINS * self._fields, "a cell is in no field")
-        earlier, later = starts[:-1], starts[1:]
+        earlier = starts[:-1]
+        later = starts[1:]
         in_order = (later > earlier) & ((later % BINS == 0) | (later // BINS == earlier // BINS))
         _require(starts[0] % BINS == 0 and in_order.all(), "the cells do not cover their fields in order")
 

@@ -25,7 +25,9 @@ class _Pair(NamedTuple):
 class GrowingTree:
     def __init__(self, settings: TreeSettings, roles: np.ndarray, scale: float) -> None:
         """`scale` is the number of steps to 1 in the histograms, and `roles` says what may be done with each field."""
-        self._settings, self._roles, self._scale = settings, roles, scale
+        self._settings = settings
+        self._roles = roles
+        self._scale = scale
         self._splits: list[tuple[int, int, int, int]] = []
         # The lowest and highest Newton step of each leaf. A split on a monotone field narrows them.
         self._bounds = [(-LONGEST_STEP, LONGEST_STEP)]
@@ -47,7 +49,8 @@ class GrowingTree:
         """The leaves whose histograms to ask for: those under the splits that gained most."""
         room = min(self._settings.tree_width, (MOST_SPLITS - len(self._splits)) // 2)
         self._waiting.sort(key=lambda pair: -pair.gain)
-        self._asked, self._waiting = self._waiting[:room], self._waiting[room:]
+        self._asked = self._waiting[:room]
+        self._waiting = self._waiting[room:]
         return np.array([pair.asked for pair in self._asked], np.uint8)
 
     def take_level(self, histograms: np.ndarray, same_sites: bool) -> None:
@@ -86,8 +89,10 @@ class GrowingTree:
             lowest, highest = self._bounds[leaf]
             middle = (found[search.VALUE_IN] + found[search.VALUE_OUT]) / 2
             lower, upper = (new, leaf) if self._roles[field] == 1 else (leaf, new)
-            self._bounds[lower], self._bounds[upper] = (lowest, middle), (middle, highest)
-        rows_in, rows_out = found[search.ROWS_IN], found[search.ROWS_OUT]
+            self._bounds[lower] = (lowest, middle)
+            self._bounds[upper] = (middle, highest)
+        rows_in = found[search.ROWS_IN]
+        rows_out = found[search.ROWS_OUT]
         if max(rows_in, rows_out) >= 2 * self._settings.min_rows:
             asked, other = (new, leaf) if rows_in <= rows_out else (leaf, new)
             self._waiting.append(_Pair(gain, asked, other, histogram))

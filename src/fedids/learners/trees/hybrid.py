@@ -16,7 +16,10 @@ _ENOUGH_BENIGN = 200
 # by this much to be kept.
 _PRICE_OF_SAY = 0.005
 _JUDGING_ROWS = 20_000
-_DEPTH, _RATE, _PATIENCE = 4, 0.3, 3
+# A site's own trees are small, and soon stop.
+_DEPTH = 4
+_RATE = 0.3
+_PATIENCE = 3
 
 
 def own_trees(

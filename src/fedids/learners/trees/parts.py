@@ -65,14 +65,17 @@ class Part:
         # With one row for each flow, which suits histograms.
         self._bins = np.ascontiguousarray(rows.columns.T)
         # Each row's leaf in the growing tree, after so many of its splits.
-        self._reached, self._routed = np.zeros(len(rows.labels), np.uint8), 0
+        self._reached = np.zeros(len(rows.labels), np.uint8)
+        self._routed = 0
 
     def begin(self, forest: Forest, target: Target, groups: np.ndarray, scale: float, salt: np.uint64) -> np.ndarray:
         """Starts a tree. `groups` has flags over the outputs for each group. Returns the size of each's gradients."""
         self._scored.update(forest, target)
-        self._target, self._routed = target, 0
+        self._target = target
+        self._routed = 0
         self._reached.fill(0)
-        chances, (labels, _, hashes) = self._scored.chances, self._scored.rows
+        chances = self._scored.chances
+        labels, _, hashes = self._scored.rows
         self._rows = np.empty((len(groups), len(labels)), np.uint32)
         self._words = np.empty(self._rows.shape, np.int64)
         self._counts, sizes = np.zeros((2, len(groups)), np.int64)
@@ -92,7 +95,8 @@ class Part:
 
     def leaves(self, splits: np.ndarray) -> np.ndarray:
         self._route(splits)
-        chances, target = self._scored.chances, self._target
+        chances = self._scored.chances
+        target = self._target
         sums = np.zeros((len(splits) + 1, 2, chances.shape[1]), np.int64)
         summing.add_leaves(chances, self._scored.rows.labels, target.output_of, target.weights, self._reached, sums)
         return sums

@@ -35,7 +35,7 @@ class Progress(NamedTuple):
         courses = {
             # A kept row stands for those that were left out.
             MARGIN: _course(1 / shares, kept, model, settings.min_rows),
-            KIND: _course(balance / shares, kept, model, settings.min_rows if kinds > 1 else np.inf),
+            KIND: _course(balance / shares, kept, model, settings.min_rows, needed=kinds > 1),
         }
         return cls(_with_priors(model, counts, balance), shares, courses)
 
@@ -46,7 +46,7 @@ class Progress(NamedTuple):
         balance = _balance(counts, settings)
         courses = {
             MARGIN: _course(1 / shares, own * shares, model, settings.min_rows),
-            KIND: _course(balance / shares, own * shares, model, settings.min_rows if len(own) > 2 else np.inf),
+            KIND: _course(balance / shares, own * shares, model, settings.min_rows, needed=len(own) > 2),
         }
         return cls(model, shares, courses)
 
@@ -93,16 +93,17 @@ def _balance(counts: np.ndarray, settings: TreeSettings) -> np.ndarray:
     return np.append(0, np.minimum((attacks.max(initial=1) / attacks) ** settings.tree_balance, _HEAVIEST))
 
 
-def _course(weights: np.ndarray, kept: np.ndarray, model: TreeModel, min_rows: float) -> Course:
+def _course(weights: np.ndarray, kept: np.ndarray, model: TreeModel, min_rows: int, needed: bool = True) -> Course:
     """Weights are scaled to a mean of 1. With too few rows for a split, no histogram is ever asked for."""
     rows = float(kept[weights > 0].sum())
     weights = weights * rows / (weights @ kept) if rows else weights
-    return Course(weights, np.zeros(len(model.bins.edges)), size=rows, growing=bool(rows >= 2 * min_rows))
+    return Course(weights, np.zeros(len(model.bins.edges)), size=rows, growing=needed and rows >= 2 * min_rows)
 
 
 def _with_priors(model: TreeModel, counts: np.ndarray, balance: np.ndarray) -> TreeModel:
     """A forest begins with a tree of one leaf, and so does each class that is new to it."""
-    margin, kind = model.margin, model.kind
+    margin = model.margin
+    kind = model.kind
     if not margin.trees:
         margin = margin.with_tree(no_splits(), np.log([[(counts[1:].sum() + 0.5) / (counts[0] + 0.5)]]))
     known = kind.outputs if kind.trees else 0

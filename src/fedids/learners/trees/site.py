@@ -22,7 +22,10 @@ class TreeSite:
     """It keeps nothing that it could not work out again from its rows and a round's first question."""
 
     def __init__(self, fields: Sequence[Field], classes: int, train: Rows, validation: Rows) -> None:
-        self._fields, self._classes, self._train, self._validation = fields, classes, train, validation
+        self._fields = fields
+        self._classes = classes
+        self._train = train
+        self._validation = validation
         self._outputs = {name: outputs_of(name, classes) for name in PARTS}
         # The bins and shares for which the rows were last binned.
         self._prepared: tuple[np.ndarray, ...] = ()
@@ -52,14 +55,17 @@ class TreeSite:
         return {"slices": slices}
 
     def _root(self, question: Arrays) -> Arrays:
-        model, answer = TreeModel.of(question), {}
+        model = TreeModel.of(question)
+        answer = {}
         self._prepare(model.bins, question["shares"])
         for name, forest in model.forests.items():
             target = Target.of(self._outputs[name], question[f"{name}.weights"])
             self._held[name].update(forest, target)
             if f"{name}.groups" not in question:
                 continue
-            part, scale, salt = self._parts[name], float(question[f"{name}.scale"]), np.uint64(question["salt"])
+            part = self._parts[name]
+            scale = float(question[f"{name}.scale"])
+            salt = np.uint64(question["salt"])
             answer[f"{name}.loss"] = np.array(self._held[name].loss(target), np.int64)
             answer[f"{name}.sizes"] = part.begin(forest, target, question[f"{name}.groups"], scale, salt)
             answer[name] = part.histograms(no_splits(), _ROOT, self._every_bin).view(np.uint64)
@@ -81,8 +87,10 @@ class TreeSite:
 
     def _check(self, shares: np.ndarray) -> Arrays:
         """The figures of a `learners.scores.check`. They go into the report."""
-        chosen, by_class = np.zeros((self._classes, self._classes)), np.zeros((self._classes, 3))
-        margin, kind = self._held[MARGIN], self._held[KIND]
+        chosen = np.zeros((self._classes, self._classes))
+        by_class = np.zeros((self._classes, 3))
+        margin = self._held[MARGIN]
+        kind = self._held[KIND]
         summing.judge(margin.chances, kind.chances, margin.rows.labels, chosen, by_class)
         totals = (1 / shares @ by_class).astype(np.float32)
         chosen = np.rint(chosen / shares[:, None]).astype(np.int64)
@@ -92,7 +100,8 @@ class TreeSite:
         wanted = (*bins, shares)
         if self._prepared and all(map(np.array_equal, wanted, self._prepared)):
             return
-        train, validation = _binned(self._train, bins, shares), _binned(self._validation, bins, shares)
+        train = _binned(self._train, bins, shares)
+        validation = _binned(self._validation, bins, shares)
         self._parts = {MARGIN: Part(train, 1), KIND: Part(train.where(train.labels > 0), self._classes - 1)}
         self._held = {MARGIN: Scored(validation, 1), KIND: Scored(validation, self._classes - 1)}
         self._rows = len(train.labels)

@@ -15,8 +15,11 @@ from fedids.packing import Arrays
 
 class TreesAtSite:
     def __init__(self, plan: Plan, local: Local) -> None:
-        self._plan, self._local, self._settings = plan, local, settings_of(plan)
-        self._fields, self._classes = len(plan.fields), len(plan.classes)
+        self._plan = plan
+        self._local = local
+        self._settings = settings_of(plan)
+        self._fields = len(plan.fields)
+        self._classes = len(plan.classes)
         self._site = TreeSite(plan.fields, self._classes, local.train, local.validation)
         # The round whose root it answered last, with that question's fingerprint, and its trees so far.
         self._begun: tuple[int, object] | None = None
@@ -57,7 +60,9 @@ class TreesAtSite:
         return store(shared, own), ()
 
     def _check(self, question: Question) -> None:
-        name, arrays, depth = question.name, question.arrays, self._settings.tree_depth
+        name = question.name
+        arrays = question.arrays
+        depth = self._settings.tree_depth
         if name == "values" and question.round == 0:
             form.check_values(arrays, self._classes)
             return
