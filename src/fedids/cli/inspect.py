@@ -7,9 +7,9 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from fedids.cli.options import Benign, Classes, Data, Json, Label, Rules, Timezone
+from fedids.facts import Audit
 from fedids.wording import printable
 
 
@@ -29,7 +29,7 @@ def inspect(
     from fedids.flows.read import read_flows
 
     reading = Reading(label=label, benign=benign, classes=classes, rules=rules, timezone=timezone)
-    reports = []
+    reports: list[Audit] = []
     for source in data:
         flows = read_flows(source, reading)
         # Only a first reading can tell which columns are left out. A second carries them, to be scored too.
@@ -38,7 +38,7 @@ def inspect(
         if keep and flows.classes and (Path(source).is_file() or Path(source).is_dir()):
             del flows
             flows = read_flows(source, replace(reading, keep=keep, context=False))
-        reports.append(audit(flows) | facts)
+        reports.append({**audit(flows), **facts})
     print(json.dumps(reports, indent=2) if as_json else "\n\n".join("\n".join(_lines(report)) for report in reports))
 
 
@@ -46,10 +46,11 @@ def _moment(seconds: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(seconds))
 
 
-def _lines(report: dict[str, Any]) -> Iterator[str]:
+def _lines(report: Audit) -> Iterator[str]:
     from fedids.flows.audit import dropped_by_reason
 
     rows = report["rows"]
+    start, end = report["start"], report["end"]
     counts = sorted(report["classes"].items(), key=lambda item: -item[1])
     if report["unlabelled"]:
         counts.append(("(unlabelled)", report["unlabelled"]))
@@ -57,7 +58,7 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
     sections = {
         "Format": [report["format"]],
         "Rows": [f"{rows:,}, of which {report['duplicates']:,} duplicates and {report['conflicts']:,} in conflict"],
-        "Period": [" to ".join(_moment(report[name]) for name in ("start", "end"))] if report["start"] else [],
+        "Period": [f"{_moment(start)} to {_moment(end)}"] if start and end else [],
         "Classes": [f"{count:>{len(f'{rows:,}')},} {count / rows:6.1%}  {name}" for name, count in counts],
         "Features": [f"{len(report['features'])}: {', '.join(report['features'])}"],
         "Shared": [", ".join(report["shared_features"])],
@@ -70,5 +71,5 @@ def _lines(report: dict[str, Any]) -> Iterator[str]:
     yield printable(report["source"])
     for title, texts in sections.items():
         for i, text in enumerate(filter(None, texts)):
-            start = f"  {'' if i else title:12}"
-            yield textwrap.fill(printable(text), width, initial_indent=start, subsequent_indent=" " * 16)
+            heading = f"  {'' if i else title:12}"
+            yield textwrap.fill(printable(text), width, initial_indent=heading, subsequent_indent=" " * 16)

@@ -3,14 +3,13 @@
 These are plain dictionaries when the program runs. Their keys are declared here so that mypy checks each use.
 """
 
-from typing import Any, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
+from fedids.facts import Audit
 from fedids.fields import Depth
 
 # None where the rows cannot give it, such as recall without attacks.
 Share = float | None
-# The facts about one source that `fedids inspect --json` prints.
-Audit = dict[str, Any]
 
 
 class BinaryFigures(TypedDict):

@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Mapping
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import polars as pl
 
+from fedids.facts import Audit, Repeats, Summary
 from fedids.fields import SHARED, UNLABELLED
 from fedids.flows.labels.shortcuts import own_columns, sample, score_columns, shortcut_finding
 from fedids.flows.table import Flows
@@ -20,7 +21,7 @@ _WORTH_SAYING = 0.01
 log = logging.getLogger("fedids")
 
 
-def audit(flows: Flows, thorough: bool = True) -> dict[str, Any]:
+def audit(flows: Flows, thorough: bool = True) -> Audit:
     """Facts about `flows`, ready for JSON, with the ones that matter as sentences under "findings".
 
     Dropped columns are scored too where `flows.about` carries them.
@@ -31,7 +32,7 @@ def audit(flows: Flows, thorough: bool = True) -> dict[str, Any]:
     return {**summary(flows), **repeats, **scored, "findings": findings}
 
 
-def announce(name: str, flows: Flows, planted: bool) -> dict[str, Any]:
+def announce(name: str, flows: Flows, planted: bool) -> Audit:
     """A quick audit of a site's flows, which is also logged. `planted` is the recipe's setting."""
     facts = audit(flows, thorough=False)
     if planted:
@@ -56,7 +57,8 @@ def dropped_by_reason(dropped: Mapping[str, str]) -> list[str]:
     return [f"{', '.join(names)}: {reason}" for reason, names in columns.items()]
 
 
-def summary(flows: Flows) -> dict[str, Any]:
+def summary(flows: Flows) -> Summary:
+    start, end = _period(flows)
     classes = flows.class_counts()
     return {
         "source": flows.source,
@@ -67,20 +69,19 @@ def summary(flows: Flows) -> dict[str, Any]:
         "features": [field.name for field in flows.fields if field.group != SHARED],
         "shared_features": [field.name for field in flows.fields if field.group == SHARED],
         "dropped": dict(flows.dropped),
-        **_period(flows),
+        "start": start,
+        "end": end,
         "notes": list(flows.notes),
     }
 
 
-def _period(flows: Flows) -> dict[str, float | None]:
-    """The first start and the last end, in seconds since 1970."""
+def _period(flows: Flows) -> tuple[float | None, float | None]:
     if "end" not in flows.about.columns:
-        return {"start": None, "end": None}
-    return flows.about.select(pl.min("start"), pl.max("end")).row(0, named=True)
+        return None, None
+    return flows.about.select(pl.min("start"), pl.max("end")).row(0)
 
 
-def _repeats(flows: Flows, rows: np.ndarray) -> dict[str, int]:
-    """Rows that repeat another's values, and labelled rows whose values also occur under another class."""
+def _repeats(flows: Flows, rows: np.ndarray) -> Repeats:
     columns = own_columns(flows)
     hashes = np.empty(len(rows), np.uint64)
     for first in range(0, len(rows), _CHUNK):
@@ -103,10 +104,10 @@ def _repeats(flows: Flows, rows: np.ndarray) -> dict[str, int]:
     }
 
 
-def _repeat_findings(repeats: dict[str, int], rows: int) -> list[str]:
+def _repeat_findings(repeats: Repeats, rows: int) -> list[str]:
     compared = repeats["rows_compared"]
     among = "the rows" if compared == rows else f"a sample of {compared:,} rows"
-    meanings = {
+    meanings: dict[Literal["duplicates", "conflicts"], str] = {
         "duplicates": "repeat another row's values, so some test rows will have a twin in training",
         "conflicts": "have the same values as a row of another class, so these columns alone cannot tell them apart",
     }

@@ -6,7 +6,8 @@ Only a user's command or study file names modules. A recipe, a run or a message 
 import importlib
 import importlib.util
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from fedids.errors import InputError
@@ -17,14 +18,20 @@ _LOADED: dict[Path, bytes] = {}
 
 def load_modules(names: Iterable[str | Path], folder: Path = Path()) -> None:
     """Each is a `.py` file, relative to `folder`, or the name of a module that can be imported."""
+    with tuning_jax():
+        for name in map(str, names):
+            if name.endswith(".py"):
+                _run_file((folder / Path(name).expanduser()).resolve())
+            else:
+                _import(name)
+
+
+@contextmanager
+def tuning_jax() -> Iterator[None]:
+    """If a user's code brings JAX in on behalf of fedids, it gets the settings that fedids would have given it."""
     had_jax = "jax" in sys.modules
-    for name in map(str, names):
-        if name.endswith(".py"):
-            _run_file((folder / Path(name).expanduser()).resolve())
-        else:
-            _import(name)
+    yield
     if "jax" in sys.modules and not had_jax:
-        # JAX came in on behalf of fedids, so it gets the settings that fedids would have given it.
         importlib.import_module("fedids.learners.networks").tune_jax()
 
 

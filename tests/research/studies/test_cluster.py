@@ -1,6 +1,7 @@
 """A study's own modules, and its cells on Dask."""
 
 import json
+import pickle
 import shutil
 import socket
 import sys
@@ -8,6 +9,9 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
+import equinox as eqx
+import jax
+import numpy as np
 import psutil
 import pytest
 from distributed import LocalCluster
@@ -15,6 +19,8 @@ from distributed import LocalCluster
 import fedids
 from fedids.errors import InputError
 from fedids.models.layers import Dense, Perceptron
+from fedids.recipes.schema import Recipe
+from fedids.research.studies.cluster.own_code import packed_parts
 from fedids.research.studies.runner import Runner
 from tests.registering import parts_restored
 from tests.research.studies.small import NETWORK, run, write_flows
@@ -209,3 +215,24 @@ def test_wrong_options_are_refused_before_anything_is_written(folder, monkeypatc
     with pytest.raises(InputError, match=cause):
         run(folder, GRID, TOP, **options)
     assert not (folder / "out").exists()
+
+
+def test_a_network_that_no_file_defines_can_be_sent():
+    class Scaled(eqx.Module):
+        factor: float = eqx.field(static=True, default=2.0)
+
+    class Own(Scaled):
+        layer: Dense = None
+
+        def __init__(self, inputs, outputs, layers, rng):
+            super().__init__()
+            self.layer = Dense(inputs, outputs, rng)
+
+        def __call__(self, x, mode):
+            return self.factor * self.layer(x, mode)
+
+    fedids.register_model(Own, "own")
+    (register,) = pickle.loads(packed_parts([Recipe(model="own")]))
+    sent, original = (kind(3, 2, None, np.random.default_rng(0)) for kind in (register.args[0], Own))
+    assert type(sent) is not Own and sent.factor == 2
+    np.testing.assert_equal(*(list(map(np.asarray, jax.tree.leaves(model))) for model in (sent, original)))

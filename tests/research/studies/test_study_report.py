@@ -1,11 +1,12 @@
 import csv
 import json
+import re
 import types
 import typing
 
 import pytest
 
-from fedids.research.studies.reporting.findings import verdict
+from fedids.research.studies.reporting.findings import findings, verdict
 from fedids.research.studies.reporting.report import study_document
 from fedids.research.studies.result import StudyResult
 from fedids.research.studies.summary.rankings import Entrant, ranked
@@ -74,11 +75,13 @@ def test_the_report_says_what_sets_a_variant_apart(unlike):
         (caution,) = (caution for caution in cautions if words in caution)
         assert caution.startswith(f"“{label}”: ")
     (curves,) = (folder / "out" / "figures").glob("*-learning.svg")
-    assert "private (noised)" in curves.read_text() and "weak (hostile labels)" in curves.read_text()
+    legend = " ".join(re.sub("<[^>]*>", " ", curves.read_text()).split())
+    assert "private (noised)" in legend and "weak (hostile labels)" in legend
     assert table(folder, "-target")["private"]["Runs that reach it"] == "cannot be told: noised"
     variants = table(folder, "variants")
     assert variants["weak"]["Settings"] == 'tree_depth=1, baselines=["pooled"], poison=label-flip:0.5'
     assert (variants["private"]["Model"], variants["private"]["Rounds"]) == ("mlp", "4")
+    assert "epsilon=3" in table(folder, "recipes")["private"]["Settings"]
 
 
 def check(value, kind):
@@ -151,11 +154,12 @@ CLOSE = {"a": [0.9, 0.5, 0.92], "b": [0.5, 0.8, 0.5]}
         ([contest("x", **CLEAR)], "the gap is significant (p = 0.0002 over 3 pairs of runs)"),
         ([contest("x", **CLOSE, c=[0.1, 0.2, 0.4])], "not significant (p = 0.54 over 3 pairs of runs, corrected for 2"),
         ([contest("x", a=[1, 1], b=[1, 1])], "“a” and “b” tie in macro-F1 over 10 classes"),
-        ([contest("x", a=[1], b=[0.5])], "untested, which takes several seeds"),
+        ([contest("x", a=[1], b=[0.5])], "untested (a test takes several seeds"),
         ([contest("x", **CLEAR), contest("y", **CLOSE)], "in 2 of its 2 comparisons, significantly in 1."),
         ([contest("x", **CLEAR), contest("y", a=[0], b=[1])], "“a” and “b” each lead in macro-F1 in 1 of 2"),
         ([contest("x", **CLEAR), contest("y", "binary_macro_f1", **CLOSE)], "leads in macro-F1 over 10 classes (x)"),
     ],
 )
-def test_verdicts(groups, words):
-    assert words in verdict({"groups": groups, "transfer_contests": [], "unseen": []})
+def test_verdicts_and_findings(groups, words):
+    result = {"variants": [{"label": "a"}], "groups": groups, "transfer_contests": [], "transfers": [], "unseen": []}
+    assert words in " ".join((verdict(result), *findings(result)))

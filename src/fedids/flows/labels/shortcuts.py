@@ -1,11 +1,11 @@
 """Single columns that tell the class too well. Each is scored alone, on held-out rows."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
 
+from fedids.facts import ColumnScores, Shortcut
 from fedids.fields import BENIGN, ENRICHED, SHARED, UNLABELLED
 from fedids.flows.labels.copies import Copies
 from fedids.flows.table import Flows
@@ -39,7 +39,7 @@ class _Score:
     accuracy: dict[str, float]
 
 
-def score_columns(flows: Flows, most: int) -> dict[str, Any]:
+def score_columns(flows: Flows, most: int) -> ColumnScores:
     """The best columns and the shortcuts among them, judged on up to `most` labelled rows."""
     known = np.flatnonzero(flows.labels != UNLABELLED)
     rows = known[sample(len(known), most)]
@@ -65,7 +65,7 @@ def score_columns(flows: Flows, most: int) -> dict[str, Any]:
     copies = Copies()
     copies.see(features + dropped, labels, benign)
     copied = copies.found(labels, benign, least_rows=_MIN_ROWS)
-    shortcuts = {
+    shortcuts: dict[str, Shortcut] = {
         score.column: {"column": score.column, "kind": "copy", "feature": score.feature}
         for score in scores
         if score.column in copied
@@ -113,7 +113,7 @@ def _accuracy(bins: np.ndarray, target: np.ndarray, held: np.ndarray) -> float:
     return float(np.mean(answers[bins[held]] == target[held]))
 
 
-def _shortcuts(scores: list[_Score], depth: str, guess: float) -> list[dict[str, Any]]:
+def _shortcuts(scores: list[_Score], depth: str, guess: float) -> list[Shortcut]:
     """The few columns that are nearly always right and far ahead of the rest. Easy data has many good columns."""
     ranked = sorted(scores, key=lambda score: -score.accuracy[depth])
     features = [score for score in ranked if score.feature]
@@ -127,14 +127,20 @@ def _shortcuts(scores: list[_Score], depth: str, guess: float) -> list[dict[str,
     behind = (score for score in features[: _MAX_SHORTCUTS + 1] if features[0].accuracy[depth] >= bar(score))
     rival = next(behind, features[0])
     return [
-        {"column": score.column, "kind": depth, "feature": score.feature, "score": score.accuracy[depth]}
-        | {"next_column": rival.column, "next_score": rival.accuracy[depth]}
+        {
+            "column": score.column,
+            "kind": depth,
+            "feature": score.feature,
+            "score": score.accuracy[depth],
+            "next_column": rival.column,
+            "next_score": rival.accuracy[depth],
+        }
         for score in ranked
         if score.accuracy[depth] >= bar(rival)
     ]
 
 
-def shortcut_finding(shortcut: dict[str, Any]) -> str:
+def shortcut_finding(shortcut: Shortcut) -> str:
     if shortcut["kind"] == "copy":
         fact = "is a copy of the label"
     else:

@@ -31,8 +31,8 @@ class Arm:
     targets: Names
     # One recipe, or those that a search chooses from, by their labels.
     recipes: dict[str, Recipe]
-    # The named recipe or file that they start from, and the settings that the search chooses.
-    recipe_name: str = "default"
+    # What the study sets in all those recipes, `recipe` among it, and the keys that the search chooses.
+    given: Settings = field(default_factory=dict)
     searched: Names = ()
     # For each data set that has saved splits, a path for each fold. And whether those deal the rows to sites.
     split_files: Mapping[str, Names] = field(default_factory=dict)
@@ -67,12 +67,11 @@ def arms_of(study: Study, name: str, forced: Settings, folder: Path) -> Iterator
         recipes = {described(draw): _recipe(settings | draw, shared, folder) for draw in _points(search, variant.draws)}
         if search:
             _check_comparable(list(recipes.values()), study.metric)
-        base = str(settings.get("recipe", "default"))
         label = ", ".join(filter(None, (name, described(point))))
         for sources, targets in _sources_and_targets(protocol.regime, names):
             data = {name: study.data[name] for name in (*sources, *targets)}
             files = _split_files(protocol, data, folder)
-            yield Arm(label, _settled(protocol, data, files), sources, targets, recipes, base, tuple(search), files)
+            yield Arm(label, _settled(protocol, data, files), sources, targets, recipes, settings, tuple(search), files)
 
 
 def described(settings: Mapping[str, Any], prefix: str = "") -> str:

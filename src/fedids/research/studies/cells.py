@@ -23,7 +23,7 @@ from fedids.research import results
 from fedids.research.attacks.poisoning import Poison
 from fedids.research.splits import pool
 from fedids.research.studies import transfer
-from fedids.research.studies.arms import Arm
+from fedids.research.studies.arms import Arm, described
 from fedids.research.studies.costs import BATCH, latency
 from fedids.research.studies.data import DataSet, Library
 from fedids.research.studies.division import Division, in_four_families, thinned
@@ -83,7 +83,10 @@ class Cell:
 
     @property
     def name(self) -> str:
-        name = f"{self.arm.label} on {self.arm.source_names}"
+        name = self.arm.label
+        if searched := {key: value for key, value in self.recipe.flat().items() if key in self.arm.searched}:
+            name += f" ({described(searched)})"
+        name += f" on {self.arm.source_names}"
         if self.arm.attack:
             name += f" without {self.arm.attack}"
         name += f", seed {self.seed}"

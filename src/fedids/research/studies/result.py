@@ -2,7 +2,8 @@
 
 from typing import Any, Literal, TypedDict
 
-from fedids.detection.figures import Audit, ClassFigures, Confusion, Curve, Share
+from fedids.detection.figures import ClassFigures, Confusion, Curve, Share
+from fedids.facts import Audit
 from fedids.research.studies.figures import (
     Comparison,
     Costs,
@@ -136,8 +137,9 @@ class VariantResult(TypedDict):
     label: str
     # The data sets for which these are its settings.
     data: list[str]
-    # Its recipe, model and rounds, and each other setting that acts and is not at its default.
+    # Its recipe, model and rounds, and what else the study sets. Then what the recipe changes from the defaults.
     settings: dict[str, Any]
+    from_recipe: dict[str, Any]
     searched: list[str]
     # What a reader must know to compare its figures with another's.
     remarks: list[str]

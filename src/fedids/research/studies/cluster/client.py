@@ -10,7 +10,8 @@ from typing import Any
 from fedids.errors import InputError, import_extra
 from fedids.research.studies.cells import Cell
 from fedids.research.studies.cluster.local import local_cluster
-from fedids.research.studies.cluster.orders import Order, packed_parts
+from fedids.research.studies.cluster.orders import Order
+from fedids.research.studies.cluster.own_code import packed_parts
 from fedids.research.studies.cluster.worker import carry_out
 from fedids.research.studies.runner import Attempt, Executor, Keep
 from fedids.runtime import cores

@@ -53,6 +53,9 @@ def _serve(workers: int, answer: int) -> None:
         # Dask always opens an HTTP port. With these it serves nothing there.
         "distributed.scheduler.http.routes": [],
         "distributed.worker.http.routes": [],
+        # These two cost time: one samples every thread, and the other hands back each array's memory at once.
+        "distributed.worker.profile.enabled": False,
+        "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
     }
     with (
         dask.config.set(settings),

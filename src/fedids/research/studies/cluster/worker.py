@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from importlib.metadata import version
 
 from fedids.errors import InputError
+from fedids.parts.modules import tuning_jax
 from fedids.research.studies.cluster.orders import Order
 from fedids.research.studies.data import Library
 from fedids.research.studies.runner import Attempt, attempt
@@ -30,8 +31,9 @@ class _Worker:
             self.turn.wait_for(lambda: not self.running or (self.token, self.parts) == (order.token, order.parts))
             if self.parts != order.parts:
                 self.parts = b""
-                for register in pickle.loads(order.parts):
-                    register()
+                with tuning_jax():
+                    for register in pickle.loads(order.parts):
+                        register()
                 self.parts = order.parts
             if self.token != order.token:
                 self.token, self.library = order.token, Library(order.sources)

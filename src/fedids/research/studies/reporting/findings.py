@@ -1,7 +1,7 @@
 """The sentences at the top of a study's report. Each names the metric that it speaks of."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from fedids.research.studies.reporting.columns import in_a_sentence, measure, model_name, share
 from fedids.research.studies.result import Contest, Contrast, Place, Ranking, StudyResult, Transfer, UnseenGroup
@@ -11,13 +11,14 @@ from fedids.wording import listed
 
 
 def verdict(result: StudyResult) -> str:
-    """It speaks of the hardest test that the study has, and never adds up wins by different metrics."""
-    tests: list[tuple[str, list]] = [
+    """It speaks of the kind of test that the first variant had, and never adds up wins by different metrics."""
+    tests: list[tuple[str, Sequence[Contest]]] = [
         ("On data sets that it never trained on, ", result["transfer_contests"]),
         ("On attacks that it never trained on, ", result["unseen"]),
         ("", result["groups"]),
     ]
-    for opening, contests in tests:
+    first = result["variants"][0]["label"]
+    for opening, contests in sorted(tests, key=lambda test: first not in _labels(test[1])):
         if rankings := {contest["name"]: _main_ranking(contest) for contest in contests if contest["rankings"]}:
             return opening + _summing_up(rankings)
     return f"The test flows give no {in_a_sentence(result['metric'])}, so nothing is ranked."
@@ -46,6 +47,10 @@ def unlike_classes(contest: Contest) -> Iterator[str]:
         )
 
 
+def _labels(contests: Sequence[Contest]) -> set[str]:
+    return {place["label"] for contest in contests for ranking in contest["rankings"] for place in ranking["places"]}
+
+
 def _main_ranking(contest: Contest) -> Ranking:
     """The finest one in which there is a rival."""
     return max(contest["rankings"], key=lambda ranking: len(ranking["places"]) > 1)
@@ -61,7 +66,7 @@ def _summing_up(rankings: dict[str, Ranking]) -> str:
     entered = sum(any(place["label"] == label for place in ranking["places"]) for ranking in alike)
     if label is None or entered < 2:
         where = f" ({name})" if len(rankings) > 1 else ""
-        return f"{_standing(rankings[name], where)}."
+        return f"{_standing(rankings[name], where, briefly=True)}."
 
     clear = sum(_is_clear(ranking, *ranking["places"][:2]) for ranking in won if ranking["places"][0]["label"] == label)
     leaders = " and ".join(f"“{each}”" for each in wins if wins[each] == wins[label])
@@ -73,7 +78,7 @@ def _summing_up(rankings: dict[str, Ranking]) -> str:
     )
 
 
-def _standing(ranking: Ranking, where: str = "") -> str:
+def _standing(ranking: Ranking, where: str, briefly: bool = False) -> str:
     first, *others = ranking["places"]
     score = share(first["score"])
     what = f"{measure(ranking)}{where}"
@@ -82,10 +87,11 @@ def _standing(ranking: Ranking, where: str = "") -> str:
     second = others[0]
     if _is_tie(ranking):
         return f"“{first['label']}” and “{second['label']}” tie in {what}, with {score}"
-    return (
-        f"“{first['label']}” leads in {what}, with {score} against {share(second['score'])} for "
-        f"“{second['label']}”; the gap is {_judgement(ranking, first, second)}"
-    )
+    lead = f"“{first['label']}” leads in {what}, with {score}"
+    judgement, grounds = _judgement(ranking, first, second)
+    if briefly:
+        return f"{lead}; the gap to the next is {judgement}"
+    return f"{lead} against {share(second['score'])} for “{second['label']}”; the gap is {judgement} ({grounds})"
 
 
 def _of_contest(contest: Contest, where: str = "") -> Iterator[str]:
@@ -147,13 +153,14 @@ def _is_clear(ranking: Ranking, ahead: Place, behind: Place) -> bool:
     return agrees and test["p"] < SIGNIFICANT
 
 
-def _judgement(ranking: Ranking, ahead: Place, behind: Place) -> str:
+def _judgement(ranking: Ranking, ahead: Place, behind: Place) -> tuple[str, str]:
+    """And its grounds."""
     test = _test_of(ranking, ahead, behind)
     if test is None or test["pairs"] < 2:
-        return "untested, which takes several seeds or folds"
+        return "untested", "a test takes several seeds or folds"
     if test["p"] is None:
-        return "untested, since it is the same in every run"
+        return "untested", "it is the same in every run"
     made = sum(each["p"] is not None for each in ranking["tests"])
     corrected = f", corrected for {made} tests" if made > 1 else ""
     word = "significant" if _is_clear(ranking, ahead, behind) else "not significant"
-    return f"{word} (p = {test['p']:.2g} over {test['pairs']} pairs of runs{corrected})"
+    return word, f"p = {test['p']:.2g} over {test['pairs']} pairs of runs{corrected}"

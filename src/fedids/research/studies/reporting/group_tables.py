@@ -104,7 +104,9 @@ def _curves(name: str, arms: list[ArmResult], result: StudyResult) -> Parts:
         learning[f"{arm['label']} ({', '.join(remarks)})" if remarks else arm["label"]] = arm["learning"]
     label = f"{accuracy_name(result).capitalize()} (%)"
     yield from parts.learning(f"{name}-learning", "Learning curves of the global model", learning, label)
-    curves = {arm["label"]: arm["first"]["curve"] for arm in arms}
+    # Those without a learning curve come last, so that the others have the same colours in all three figures.
+    in_order = sorted(arms, key=lambda arm: all(score is None for score in arm["learning"]))
+    curves = {arm["label"]: arm["first"]["curve"] for arm in in_order}
     yield from parts.curves(f"{name}-", curves, f" of the {result['detector']} model, first run")
 
 

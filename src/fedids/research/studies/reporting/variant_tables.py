@@ -29,10 +29,14 @@ def variant_parts(variants: list[VariantResult]) -> Parts:
                 "Searched": ", ".join(variant["searched"]),
             }
         )
-    note = "A setting that is not shown is at its default. Each cell's file has them all."
+    note = "Any other setting is the recipe's, or at its default. Each cell's file has them all."
     if common:
         note = f"In all: {described(common)}. {note}"
     yield from tabled("variants", "Each variant's settings", rows, note)
+
+    recipes = {variant["label"]: described(variant["from_recipe"]) for variant in variants}
+    rows = [{"Variant": label, "Settings": settings} for label, settings in recipes.items() if settings]
+    yield from tabled("recipes", "What each variant's recipe sets besides", rows, folded=True)
 
 
 def search_parts(result: StudyResult) -> Parts:

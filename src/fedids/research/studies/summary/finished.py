@@ -6,15 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from fedids.detection.figures import Headline, Share
-from fedids.recipes.schema import Recipe
 from fedids.research.studies.arms import Arm, described
 from fedids.research.studies.cells import Cell
 from fedids.research.studies.figures import CellMetrics
 
 # Any other kind of model is a baseline.
 FEDERATED = ("global", "hybrid")
-# The settings that decide which rows are tested, and what their classes are.
-_OF_THE_TEST = ("classes", "balance", "folds", "test_fraction", "split_file")
+# The settings that decide which rows are tested.
+_OF_THE_SPLIT = {"folds", "test_fraction", "split_file"}
 
 # A seed and a fold. Arms that are compared have the same test rows in the same repeat.
 Repeat = tuple[int, int]
@@ -38,7 +37,7 @@ class Finished:
     def kinds(self, detector: str) -> list[str]:
         """The kinds of model that are worth a row."""
         kinds = dict.fromkeys(kind for run in self.runs.values() for kind in run["models"])
-        if detector != "hybrid" and not any(map(_has_hybrids, self.arm.recipes.values())):
+        if detector != "hybrid" and not self._has_hybrids():
             # It would only repeat the global model's figures.
             del kinds["hybrid"]
         return list(kinds)
@@ -46,6 +45,12 @@ class Finished:
     def scores(self, kind: str) -> dict[Repeat, dict[str, Share]]:
         """A baseline that diverged is missing from that run."""
         return {repeat: flat(run["models"][kind]) for repeat, run in self.runs.items() if kind in run["models"]}
+
+    def _has_hybrids(self) -> bool:
+        recipes = [recipe.flat() for recipe in self.arm.recipes.values()]
+        sizes = [recipe[key] for recipe in recipes for key in ("hybrid_steps", "hybrid_trees") if key in recipe]
+        # A learner of one's own has no such setting.
+        return any(sizes) if sizes else self.scores("hybrid") != self.scores("global")
 
 
 def flat(model: Headline) -> dict[str, Share]:
@@ -58,20 +63,23 @@ def flat(model: Headline) -> dict[str, Share]:
 
 def tested_alike(finished: Sequence[Finished], data_of: Callable[[Finished], str]) -> dict[str, list[Finished]]:
     """The arms with the same test rows, under a name that tells those from the others. `data_of` begins it."""
-    tests = [{key: getattr(item.arm.protocol, key) for key in _OF_THE_TEST} for item in finished]
-    values_seen = defaultdict(set)
-    for item, test in zip(finished, tests, strict=True):
-        for key, value in test.items():
-            values_seen[data_of(item), key].add(value)
+    by_name = defaultdict(list)
+    for item in finished:
+        protocol = item.arm.protocol
+        name = f"{data_of(item)}, classes={protocol.classes}"
+        if protocol.balance != "none":
+            name += f", balance={protocol.balance}"
+        by_name[name].append(item)
 
     alike = defaultdict(list)
-    for item, test in zip(finished, tests, strict=True):
-        named = {key: value for key, value in test.items() if len(values_seen[data_of(item), key]) > 1 and value}
-        # These two change what a score means, so they are named even where all arms agree.
-        named = {"classes": test["classes"], **named, "balance": test["balance"]}
-        if named["balance"] == "none":
-            del named["balance"]
-        alike[f"{data_of(item)}, {described(named)}"].append(item)
+    for name, items in by_name.items():
+        splits = [item.arm.protocol.model_dump(include=_OF_THE_SPLIT) for item in items]
+        for item, split in zip(items, splits, strict=True):
+            differing = {key: value for key, value in split.items() if any(other[key] != value for other in splits)}
+            if split["split_file"] or split["folds"] > 1:
+                differing.pop("test_fraction", None)
+            named = described({key: value for key, value in differing.items() if value})
+            alike[f"{name}, {named}" if named else name].append(item)
     return alike
 
 
@@ -87,8 +95,3 @@ def in_all(tables: Sequence[dict[Repeat, Any]]) -> dict[Repeat, list[Any]]:
     """For each repeat that all the tables have, its entry in each."""
     shared = (repeat for repeat in tables[0] if all(repeat in table for table in tables))
     return {repeat: [table[repeat] for table in tables] for repeat in shared}
-
-
-def _has_hybrids(recipe: Recipe) -> bool:
-    settings = recipe.flat()
-    return 0 not in (settings.get("hybrid_steps"), settings.get("hybrid_trees"))

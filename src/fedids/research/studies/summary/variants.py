@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from fedids.recipes.load import acting
-from fedids.recipes.schema import Recipe
 from fedids.research.attacks.poisoning import Poison
 from fedids.research.studies.arms import Arm
 from fedids.research.studies.result import Doubt, VariantResult
@@ -21,12 +20,13 @@ def variants(arms: Sequence[Arm]) -> list[VariantResult]:
     """One for each label, or several if its data sets have settings of their own."""
     found: dict[str, VariantResult] = {}
     for arm in arms:
-        settings, searched = _settings(arm)
+        given, from_recipe = _of_recipes(arm)
         new: VariantResult = {
             "label": arm.label,
             "data": [],
-            "settings": settings,
-            "searched": searched,
+            "settings": given | _of_protocol(arm),
+            "from_recipe": from_recipe,
+            "searched": list(arm.searched),
             "remarks": list(_remarks(arm)),
         }
         variant = found.setdefault(json.dumps(new), new)
@@ -43,27 +43,30 @@ def doubts(arm: Arm) -> list[Doubt]:
     return found
 
 
-def _settings(arm: Arm) -> tuple[dict[str, Any], list[str]]:
-    """Those that all its recipes share, and the keys of those that a search chooses."""
-    first, *others = map(_telling, arm.recipes.values())
-    settings = {key: value for key, value in first.items() if all(other.get(key) == value for other in others)}
-    settings |= arm.protocol.model_dump(mode="json", exclude_defaults=True)
+def _of_recipes(arm: Arm) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Of the settings that act in all its recipes alike: those that the study sets, and those that the recipe does."""
+    first, *others = (acting(recipe.model_dump(mode="json")) for recipe in arm.recipes.values())
+    shared = {key: value for key, value in first.items() if all(other.get(key) == value for other in others)}
+    shared = {key: value for key, value in shared.items() if key not in arm.searched}
+    given = {key: shared[key] for key in ("model", "rounds", *arm.given) if key in shared}
+    if "recipe" not in arm.searched:
+        given = {"recipe": arm.given.get("recipe", "default")} | given
+
+    recipe = next(iter(arm.recipes.values()))
+    defaults = recipe.defaults()
+    changed = {key for key, value in recipe.flat().items() if value != defaults.get(key)}
+    return given, {key: value for key, value in shared.items() if key in changed and key not in given}
+
+
+def _of_protocol(arm: Arm) -> dict[str, Any]:
+    settings = arm.protocol.model_dump(mode="json", exclude_defaults=True)
     if paths := [path for own in arm.split_files.values() for path in own]:
         settings["split_file"] = list(dict.fromkeys(Path(path).name for path in paths))
     if arm.saved_sites:
-        settings |= {"split": "as saved"}
+        settings["split"] = "as saved"
     elif arm.protocol.deals:
         settings |= arm.protocol.model_dump(include={"sites", "split"})
-    if "recipe" not in arm.searched:
-        settings = {"recipe": arm.recipe_name} | settings
-    return settings, list(arm.searched)
-
-
-def _telling(recipe: Recipe) -> dict[str, Any]:
-    defaults = recipe.defaults()
-    changed = [key for key, value in acting(recipe.flat()).items() if value != defaults.get(key)]
-    values = recipe.model_dump(mode="json")
-    return {key: values[key] for key in ("model", "rounds", *changed)}
+    return settings
 
 
 def _remarks(arm: Arm) -> Iterator[str]:
