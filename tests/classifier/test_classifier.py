@@ -124,7 +124,12 @@ def test_text_is_read_alike_from_every_kind_of_table():
 def test_rare_words_are_merged_aloud(caplog):
     words = np.where(KINDS == 0, "usual", np.arange(600).astype(str) + "th")
     assert Classifier(settings=QUICK).fit(words[:, None], KINDS > 0).predict([["usual"], ["new"]]).tolist() == [0, 1]
-    assert "commonest 254" in caplog.text
+    assert "The rarest count as one" in caplog.text
+
+
+def test_a_column_of_ids_does_no_harm():
+    frame = pl.DataFrame({"id": [f"flow {row}" for row in range(600)], "x": KINDS})
+    assert Classifier(settings=QUICK).fit(frame, KINDS).score(frame, KINDS) == 1
 
 
 def test_a_column_can_name_the_sites():

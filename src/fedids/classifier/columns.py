@@ -118,10 +118,12 @@ def _numbers(cells: pl.Series) -> pl.Series:
 
 def _commonest_words(name: str, cells: pl.Series) -> tuple[str, ...]:
     counts = cells.cast(pl.String).drop_nulls().alias("word").value_counts()
-    words = counts.sort("count", "word", descending=[True, False])["word"]
-    if len(words) > _MOST_WORDS:
-        log.warning("%s has %d different words. All but the commonest %d count as one.", name, len(words), _MOST_WORDS)
-    return tuple(words.head(_MOST_WORDS))
+    counts = counts.sort("count", "word", descending=[True, False])
+    if len(counts) > _MOST_WORDS:
+        log.warning("%s has over %d different words. The rarest count as one.", name, _MOST_WORDS)
+        # Words that are equally rare fare alike.
+        counts = counts.filter(pl.col("count") > counts["count"][_MOST_WORDS])
+    return tuple(counts["word"])
 
 
 def _origin_and_scale(numbers: np.ndarray) -> tuple[float, float]:
