@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from fedids.models.gradients import product, rectified
 from fedids.recipes.layers import Layers
 
 
@@ -46,7 +47,10 @@ class Mode:
     def dropout(self, x: jax.Array, rate: float) -> jax.Array:
         if not (self.training and rate):
             return x
-        return jnp.where(self.bits(x.shape) >= jnp.uint32(rate * 2**32), x * (1 / (1 - rate)), 0)
+        return jnp.where(self.kept(x.shape, rate), x * (1 / (1 - rate)), 0)
+
+    def kept(self, shape: tuple[int, ...], rate: float) -> jax.Array:
+        return self.bits(shape) >= jnp.uint32(rate * 2**32)
 
     def normal(self, shape: tuple[int, ...]) -> jax.Array:
         return jax.scipy.special.ndtri(((self.bits(shape) >> 9) + 0.5) / 2**23)
@@ -74,7 +78,7 @@ class Dense(eqx.Module):
         self.bias = np.zeros(outputs, np.float32)
 
     def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:
-        y = x @ self.weight + self.bias
+        y = product(x, self.weight) + self.bias
         if mode.probes:
             y += mode.probes[len(mode.dense)]
         mode.dense.append((x, y))
@@ -97,8 +101,10 @@ class Hidden(eqx.Module):
         if self.gain is None:
             x = self.dense(x, mode)
         else:
-            x = mode.standardise(x @ self.dense.weight, self.gain, self.dense.bias)
-        return mode.dropout(jax.nn.relu(x), self.dropout)
+            x = mode.standardise(product(x, self.dense.weight), self.gain, self.dense.bias)
+        if not (mode.training and self.dropout):
+            return jax.nn.relu(x)
+        return rectified(x, mode.kept(x.shape, self.dropout), 1 / (1 - self.dropout))
 
 
 class Perceptron(eqx.Module):
