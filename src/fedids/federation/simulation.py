@@ -74,7 +74,9 @@ class Simulation:
         saved = self._resume(checkpoint, fingerprint, sites) if checkpoint and checkpoint.exists() else None
 
         answers, summer = hide({name: site.answer for name, site in sites.items()}, self.recipe)
-        pool, keeper = ThreadPoolExecutor(self.threads or cores()), _Keeper(checkpoint, sites)
+        helpers = (self.threads or cores()) - 1
+        pool = ThreadPoolExecutor(helpers) if helpers else None
+        keeper = _Keeper(checkpoint, sites)
         try:
             transport = Threads(answers, pool, self.slowness)
             coordinator = Coordinator(transport, summer(transport))
@@ -85,7 +87,8 @@ class Simulation:
                 site.remember(site.state.replace(memory=site.state.memory.settled(0)))
             coordinator.personalise(state, shared)
         finally:
-            pool.shutdown(cancel_futures=True)
+            if pool:
+                pool.shutdown(cancel_futures=True)
             keeper.close()
         if ensemble:
             _share_models(list(sites.values()), shared)

@@ -20,6 +20,11 @@ class Memory(Record):
     def knows(self, counted: int) -> bool:
         return counted == 0 or self._left_by(counted) is not None
 
+    def arrays_after(self, counted: int) -> Arrays:
+        """What the round `counted` left: nothing if that is lost, or `counted` is 0."""
+        found = self._left_by(counted) if counted else None
+        return found.arrays if found else {}
+
     def settled(self, counted: int) -> "Memory":
         """Keep the state that the round `counted` left. If that is lost, or `counted` is 0, start afresh."""
         found = self._left_by(counted) if counted else None

@@ -25,10 +25,12 @@ class Rows:
     take: Callable[[np.ndarray], np.ndarray]
     # Rows are drawn in runs of this many neighbours. On disk, a run costs little more than one row.
     run: int = 1
+    # All the values, if they are one array in memory.
+    values: np.ndarray | None = None
 
     @classmethod
     def in_memory(cls, values: np.ndarray, labels: np.ndarray) -> "Rows":
-        return cls(labels, lambda positions: values.take(positions, axis=0))
+        return cls(labels, lambda positions: values.take(positions, axis=0), values=values)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -40,7 +42,9 @@ class Rows:
         return Rows(self.labels[positions], lambda chosen: self.take(positions[chosen]), self.run)
 
     def class_counts(self, classes: int) -> np.ndarray:
-        return np.pad(self._counts, (0, classes - len(self._counts)))
+        counts = np.zeros(classes, np.int64)
+        counts[: len(self._counts)] = self._counts
+        return counts
 
     @cached_property
     def _counts(self) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What a good answer looks like, and the sum of the good ones."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -31,9 +32,10 @@ class Expected:
         if sums.keys() != self.template.keys():
             return "its reply has the wrong parts"
         for name, zeros in self.template.items():
-            if sums[name].shape != zeros.shape or sums[name].dtype != zeros.dtype:
+            array = sums[name]
+            if array.shape != zeros.shape or array.dtype != zeros.dtype:
                 return f"its {name} has the wrong shape or type"
-            if zeros.dtype.kind == "f" and not np.isfinite(sums[name]).all():
+            if zeros.dtype.kind == "f" and not _finite(array):
                 return f"its {name} is not finite"
         return self.objection(sums, sites) if self.objection else None
 
@@ -60,3 +62,8 @@ class Total:
             self.sizes[site] = expected.measure(sums)
         if expected.keep_singles:
             self.singles[site] = sums
+
+
+def _finite(array: np.ndarray) -> bool:
+    # For one number, NumPy's way takes twenty times as long.
+    return bool(np.isfinite(array).all()) if array.ndim else math.isfinite(array)

@@ -41,6 +41,8 @@ def decode(data: bytes) -> Known:
 
 def payload(value: object) -> int:
     """The bytes of a message's arrays and keys: nearly its size on the wire, without the cost of encoding it."""
+    if type(value) is Sums:
+        return sum([array.nbytes for array in value.sums.values()])
     if isinstance(value, bytes):
         return len(value)
     if isinstance(value, np.ndarray):

@@ -23,13 +23,16 @@ def shuffled(rows: Rows, steps: int, batch: int, rng: np.random.Generator) -> It
     seed = int(rng.random() * 2**24)
 
     most = max(1, _ROWS_A_CALL // batch)
-    fetched = most * (1 if rows.run == 1 else MIXED_ON_DISK // _ROWS_A_CALL)
-    for start in range(0, steps, most):
-        if start % fetched == 0:
-            held = rows.take(order[start * batch : (start + fetched) * batch])
-        labels = rows.labels[order[start * batch : (start + most) * batch]]
-        values = _padded(held[start % fetched * batch :][: len(labels)], most, batch)
-        yield Batches(values, _padded(labels, most, batch), np.int32(len(labels) // batch), np.uint32(seed + start))
+    calls = [order[start : start + most * batch] for start in range(0, len(order), most * batch)]
+    for number, (positions, values) in enumerate(zip(calls, _values(rows, calls, most * batch), strict=True)):
+        labels = np.empty(most * batch, rows.labels.dtype)
+        labels[: len(positions)] = rows.labels[positions]
+        yield Batches(
+            values=values.reshape(most, batch, -1),
+            labels=labels.reshape(most, batch),
+            steps=np.int32(len(positions) // batch),
+            seed=np.uint32(seed + number * most),
+        )
 
 
 def sampled(rows: Rows, sampling: float, noised_rows: float, size: int, deviation: float) -> Batches:
@@ -47,8 +50,20 @@ def sampled(rows: Rows, sampling: float, noised_rows: float, size: int, deviatio
     )
 
 
-def _padded(array: np.ndarray, steps: int, batch: int) -> np.ndarray:
-    # The loop stops before the padding, so it need not be cleared.
-    padded = buffer((steps * batch, *array.shape[1:]), array.dtype)
-    padded[: len(array)] = array
-    return padded.reshape(steps, batch, *array.shape[1:])
+def _values(rows: Rows, calls: list[np.ndarray], room: int) -> Iterator[np.ndarray]:
+    """For each call, its rows in a buffer of `room` rows. The loop stops before the rest, so that is not cleared."""
+    if rows.values is not None:
+        for positions in calls:
+            padded = buffer((room, rows.values.shape[1]), rows.values.dtype)
+            # With any other mode, NumPy would go through a copy.
+            rows.values.take(positions, axis=0, out=padded[: len(positions)], mode="clip")
+            yield padded
+        return
+    together = 1 if rows.run == 1 else MIXED_ON_DISK // _ROWS_A_CALL
+    for first in range(0, len(calls), together):
+        held = rows.take(np.concatenate(calls[first : first + together]))
+        for start in range(0, len(held), room):
+            some = held[start : start + room]
+            padded = buffer((room, held.shape[1]), held.dtype)
+            padded[: len(some)] = some
+            yield padded

@@ -1,8 +1,8 @@
 """A site's local steps as one compiled loop. Every model and algorithm runs through it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from fedids.learners.networks.compiling import compiled
+from fedids.learners.networks.compiling import compiled_loop, on_this_thread
 from fedids.learners.networks.network import Network, join
 from fedids.learners.networks.objectives import Given, Objective
 from fedids.learners.networks.private import clipped_sum
@@ -73,34 +73,39 @@ class Trainer:
             optimiser=local.optimiser,
             momentum=local.momentum,
             weight_decay=local.weight_decay,
-            row_clip=recipe.privacy.row_clip,
+            row_clip=recipe.privacy.row_clip if recipe.private else 0,
             step_clip=local.step_clip,
             output_rate=local.output_rate,
         )
 
     def train(self, position: Position, guide: Guide, batches: Iterable[Batches]) -> Position:
-        weights, state = position
-        if state is None:
-            # Momentum and Adam both start from zeros. Adam's last value is its step count.
-            trained = self.objective.network.trained
-            state = np.zeros(2 * trained + 1 if self.optimiser == "adam" else trained * bool(self.momentum), np.float32)
+        run, fresh = self._prepared
+        weights, state = position.weights, fresh if position.optimiser is None else position.optimiser
         for some in batches:
-            weights, state = _run(self, weights, state, guide, some)
+            weights, state = run(weights, state, guide, some)
         return Position(np.asarray(weights), state)
+
+    @cached_property
+    def _prepared(self) -> tuple[Callable[..., Any], jax.Array]:
+        return _prepare(self)
 
     def effective_steps(self, steps: int) -> float:
         """How many gradients' worth `steps` steps move: FedNova's count (Wang et al. 2020)."""
         m = self.momentum
         return (steps - m * (1 - m**steps) / (1 - m)) / (1 - m)
 
-    def unpack(self, state: jax.Array) -> tuple[optax.GradientTransformation, Any]:
+    def transformation(self) -> optax.GradientTransformation:
+        if self.optimiser == "adam":
+            return optax.scale_by_adam()
+        return optax.trace(self.momentum) if self.momentum else optax.identity()
+
+    def unpack(self, state: jax.Array) -> Any:
+        """From one vector to the state of the transformation."""
         network = self.objective.network
         if self.optimiser == "adam":
             first, second = (network.split(half)[0] for half in state[:-1].reshape(2, -1))
-            return optax.scale_by_adam(), optax.ScaleByAdamState(state[-1].astype(jnp.int32), first, second)
-        if self.momentum:
-            return optax.trace(self.momentum), optax.TraceState(network.split(state)[0])
-        return optax.identity(), optax.EmptyState()
+            return optax.ScaleByAdamState(state[-1].astype(jnp.int32), first, second)
+        return optax.TraceState(network.split(state)[0]) if self.momentum else optax.EmptyState()
 
     def pack(self, state: Any) -> jax.Array:
         if self.optimiser == "adam":
@@ -108,13 +113,23 @@ class Trainer:
         return join(state.trace) if self.momentum else jnp.zeros(0)
 
 
-@partial(compiled, static_argnums=0)
+@lru_cache(maxsize=64)
+def _prepare(trainer: Trainer) -> tuple[Callable[..., Any], jax.Array]:
+    """The compiled loop and the optimiser's first state. Sites with equal trainers share them."""
+    trained = trainer.objective.network.trained
+    # Momentum and Adam both start from zeros. Adam's last value is its step count.
+    size = 2 * trained + 1 if trainer.optimiser == "adam" else trained if trainer.momentum else 0
+    run = compiled_loop(partial(_run, trainer), long_sums=bool(trainer.step_clip or trainer.row_clip))
+    return run, jax.device_put(np.zeros(size, np.float32))
+
+
 def _run(trainer: Trainer, weights: jax.Array, state: jax.Array, guide: Guide, batches: Batches) -> tuple[Any, Any]:
     objective, network = trainer.objective, trainer.objective.network
     encode = guide.encoder.bind()
-    optimiser, start = trainer.unpack(state)
-    anchor = None if guide.anchor is None else network.split(guide.anchor)[0]
-    correction = None if guide.correction is None else network.split(guide.correction)[0]
+    optimiser = trainer.transformation()
+    start = (*on_this_thread(network.split, weights), on_this_thread(trainer.unpack, state))
+    anchor = None if guide.anchor is None else on_this_thread(network.split, guide.anchor)[0]
+    correction = None if guide.correction is None else on_this_thread(network.split, guide.correction)[0]
 
     def step(i: jax.Array, carry: Any) -> Any:
         parameters, statistics, state = carry
@@ -141,5 +156,5 @@ def _run(trainer: Trainer, weights: jax.Array, state: jax.Array, guide: Guide, b
             rate *= trainer.step_clip / jnp.maximum(optax.tree.norm(direction), trainer.step_clip)
         return optax.tree.add_scale(parameters, -rate, direction), statistics, state
 
-    parameters, statistics, end = jax.lax.fori_loop(0, batches.steps, step, (*network.split(weights), start))
+    parameters, statistics, end = jax.lax.fori_loop(0, batches.steps, step, start)
     return join(parameters + statistics), trainer.pack(end)

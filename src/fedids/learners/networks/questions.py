@@ -48,7 +48,12 @@ class Train(Check):
     variate: Array | None = None
 
 
+Content = Statistic | Members | Check | Train
+
+
 def measured(combiner: Combiner, update: np.ndarray, weight: float = 1) -> Arrays:
     """What the combiner has a site send beside its update. It sees nothing else, so `epsilon` covers it."""
-    measures = combiner.measure(update.copy())
+    readonly = update.view()
+    readonly.flags.writeable = False
+    measures = combiner.measure(readonly)
     return {MEASURE + name: np.asarray(np.multiply(array, weight), np.float32) for name, array in measures.items()}

@@ -5,7 +5,7 @@ import numpy as np
 from fedids.learners.interface import Plan, Question
 from fedids.learners.networks.encoding.encoder import Encoder
 from fedids.learners.networks.encoding.statistics import STATISTICS
-from fedids.learners.networks.questions import MEMBERS_STEP, TRAIN_STEP, Check, Members, Statistic, Train
+from fedids.learners.networks.questions import MEMBERS_STEP, TRAIN_STEP, Check, Content, Members, Statistic, Train
 from fedids.learners.networks.stored import Trained, network_of, require
 from fedids.packing import Arrays
 
@@ -15,21 +15,24 @@ _ROW_BY_ROW = {"fill", "low", "slope", "centre", "indicator", "source", "logged"
 _QUANTILES = 2
 
 
-def check_question(plan: Plan, question: Question) -> None:
-    """Raises ValueError."""
+def checked_content(plan: Plan, question: Question) -> Content:
+    """What the question holds. Raises ValueError."""
     recipe, name = plan.recipe, question.name
     in_a_round = 1 <= question.round <= recipe.rounds
     if name == "train" and in_a_round and question.step == TRAIN_STEP:
-        _check_train(plan, question.open(Train))
-    elif name == "members" and in_a_round and question.step == MEMBERS_STEP:
-        network_of(plan, _encoder(plan, question.open(Members).encoder))
-    elif name == "check" and question.round:
-        _check_weights(plan, question.open(Check))
+        return _checked_train(plan, question.open(Train))
+    if name == "members" and in_a_round and question.step == MEMBERS_STEP:
+        members = question.open(Members)
+        network_of(plan, _encoder(plan, members.encoder))
+        return members
+    if name == "check" and question.round:
+        check = question.open(Check)
+        _check_weights(plan, check)
+        return check
     # Under privacy no statistic of the learner's own is paid for.
-    elif name in STATISTICS and not question.round and not recipe.private:
-        _check_statistic(plan, name, question.open(Statistic))
-    else:
-        raise ValueError(f"{name!r} is no question for step {question.step} of round {question.round}")
+    if name in STATISTICS and not question.round and not recipe.private:
+        return _checked_statistic(plan, name, question.open(Statistic))
+    raise ValueError(f"{name!r} is no question for step {question.step} of round {question.round}")
 
 
 def check_model(plan: Plan, trained: Trained) -> None:
@@ -53,7 +56,7 @@ def _check_weights(plan: Plan, task: Check) -> int:
     return network.trained
 
 
-def _check_train(plan: Plan, task: Train) -> None:
+def _checked_train(plan: Plan, task: Train) -> Train:
     settings = plan.recipe.network
     trained = _check_weights(plan, task)
     require(task.class_counts, (len(plan.classes),), "class counts", np.int64)
@@ -61,12 +64,14 @@ def _check_train(plan: Plan, task: Train) -> None:
         require(task.variate, (trained,), "a variate")
     if task.steps > max(settings.local.steps, settings.local.max_steps):
         raise ValueError(f"{task.steps} steps are more than the recipe allows")
+    return task
 
 
-def _check_statistic(plan: Plan, name: str, task: Statistic) -> None:
+def _checked_statistic(plan: Plan, name: str, task: Statistic) -> Statistic:
     _encoder(plan, task.encoder)
     if task.arguments.keys() != ({"prefixes", "shift"} if name == "digits" else set()):
         raise ValueError(f"{name} has the wrong arguments")
     if name == "digits":
         require(task.arguments["prefixes"], (_QUANTILES, len(plan.fields)), "prefixes", np.int64)
         require(task.arguments["shift"], (), "a shift", np.int64)
+    return task

@@ -8,7 +8,7 @@ import numpy as np
 from fedids.learners.interface import Local, Model, Plan, Question
 from fedids.learners.memory import Carried
 from fedids.learners.networks.encoding.statistics import STATISTICS
-from fedids.learners.networks.questions import Check, Members, Statistic, Train
+from fedids.learners.networks.questions import Check, Content, Members, Train
 from fedids.learners.networks.site import form
 from fedids.learners.networks.site.hybrid import fine_tune, mix_in
 from fedids.learners.networks.site.local import LocalRound
@@ -35,20 +35,23 @@ class NetworkSite:
     plan: Plan
     local: Local
     _view: View | None = None
+    # The question that was checked last, and what it holds, until it is answered.
+    _checked: tuple[Question, Content] | None = None
 
     def check(self, question: Question) -> None:
-        form.check_question(self.plan, question)
+        self._checked = question, form.checked_content(self.plan, question)
 
     def answer(self, question: Question) -> Arrays:
-        if question.name == "train":
-            return self._train(question.open(Train), question)
-        if question.name == "members":
-            return self._membership(question.open(Members), question.counted)
-        if question.name == "check":
-            check = question.open(Check)
-            return self._released(self._view_for(check.encoder).check(check.weights))
-        statistic = question.open(Statistic)
-        return STATISTICS[question.name](self._view_for(statistic.encoder).sample(), **statistic.arguments)
+        checked, self._checked = self._checked, None
+        content = checked[1] if checked and checked[0] is question else form.checked_content(self.plan, question)
+        view = self._view_for(content.encoder)
+        if isinstance(content, Train):
+            return self._train(view, content, question)
+        if isinstance(content, Members):
+            return self._membership(view, question.counted)
+        if isinstance(content, Check):
+            return self._released(view.check(content.weights))
+        return STATISTICS[question.name](view.sample(), **content.arguments)
 
     def localise(self, model: Model) -> Model:
         trained = model.open(Trained)
@@ -82,31 +85,33 @@ class NetworkSite:
             self._view = View(self.plan, self.local, encoder)
         return self._view
 
-    def _train(self, task: Train, question: Question) -> Arrays:
-        view, kept = self._view_for(task.encoder), self._kept
-        lost = not self.local.memory.knows(question.counted)
+    def _train(self, view: View, task: Train, question: Question) -> Arrays:
+        memory, checked = self.local.memory, view.check(task.weights)
         # A site that restarted on a longer log weighs more than the coordinator's variate allows for.
-        lost |= task.variate is not None and kept.member_weight != view.base_weight
-        memory = self.local.memory.settled(question.counted)
-
-        checked = view.check(task.weights)
-        if checked["verdicts"].sum() >= _JUDGING_ROWS and not self._much_worse(checked, kept):
-            kept = kept.replace(good_version=task.version, good_accuracy=accuracy(checked), good_weights=task.weights)
+        lost = task.variate is not None and (
+            not memory.knows(question.counted) or self._kept.member_weight != view.base_weight
+        )
         rng = np.random.default_rng([self.local.secret, question.round])
-        answer, carried = LocalRound(view, task, question.round, memory.committed.arrays, rng).run()
-        answer |= self._released(checked) | {"lost": np.asarray(lost, np.int64)}
+        answer, carried = LocalRound(view, task, question.round, memory.arrays_after(question.counted), rng).run()
+        answer |= self._released(checked)
+        answer["lost"] = np.asarray(lost, np.int64)
 
-        pending = Carried(round=question.round, arrays=carried)
-        self.local.memory = memory.replace(pending=pending, kept=Parcel.of(kept))
+        # Plain FedAvg carries nothing, and then there is nothing to save.
+        if carried or memory.pending or task.variate is not None:
+            memory = memory.settled(question.counted).replace(pending=Carried(round=question.round, arrays=carried))
+        if len(self.local.validation) >= _JUDGING_ROWS and not self._much_worse(checked, kept := self._kept):
+            good = kept.replace(good_version=task.version, good_accuracy=accuracy(checked), good_weights=task.weights)
+            memory = memory.replace(kept=Parcel.of(good))
+        self.local.memory = memory
         return answer
 
-    def _membership(self, task: Members, counted: int) -> Arrays:
+    def _membership(self, view: View, counted: int) -> Arrays:
         """This site's weight and, under plain sums only, its weighted variate.
 
         A variate is an update in other units. In a hidden sum it could be set beside the zeros of sites that were
         told to start afresh, so there every site starts afresh and none sends one.
         """
-        view, hidden = self._view_for(task.encoder), self.plan.recipe.summing.hidden
+        hidden = self.plan.recipe.summing.hidden
         kept = self._kept.replace(member_weight=view.base_weight)
         self.local.memory = self.local.memory.settled(0 if hidden else counted).replace(kept=Parcel.of(kept))
         weight = np.asarray(kept.member_weight, np.float32)

@@ -79,6 +79,9 @@ class View:
     def given(self, shared: np.ndarray, class_counts: np.ndarray, round: int, previous: np.ndarray | None) -> Given:
         """What the loss knows, in training that starts from the `shared` weights."""
         settings = self.plan.recipe.network.loss
+        balances = settings.logit_adjustment or settings.class_weights or min(class_counts.tolist()) < 0
+        if self.trainer.objective.built_in and not balances:
+            return Given()
         # Through a site's exact counts, one row would change the loss of all the others.
         own = class_counts.clip(0) if self.plan.recipe.private else self.resampled.class_counts(len(class_counts))
         given = Given() if self.network.reconstructs else Given.balancing(settings, class_counts, own)
