@@ -12,10 +12,10 @@ from fedids.flows.context.behaviour.fields import FIELDS
 from fedids.flows.parsing import parser, sources
 from fedids.flows.parsing.delimited import Delimited
 from fedids.flows.parsing.json_lines import JsonLines
+from fedids.flows.parsing.layouts import Wanted
 from fedids.flows.read import read_flows
 from fedids.flows.synthetic.logs import write_log
 from fedids.flows.values import read_values
-from fedids.runtime import Allowance
 
 TABLE = Delimited(("n", "skipped", "t", "m"), "\t", zeek=True)
 RECORDS = JsonLines(("n", "t", "in.m", "in.t"), (("n",), ("t",), ("in", "m"), ("in", "t")))
@@ -33,7 +33,7 @@ def text(rng):
 
 def both(layout, lines, wanted):
     chunk = "".join(f"{line}\n" for line in lines).encode()
-    return layout.scan(chunk, len(lines), wanted, NUMBERS), layout.parse(chunk, wanted, NUMBERS)
+    return layout.scan(chunk, len(lines), Wanted(wanted, NUMBERS, ["in.t"])), layout.parse(chunk, wanted, NUMBERS)
 
 
 def assert_alike(scanned, parsed):
@@ -94,7 +94,6 @@ def test_a_log_gives_the_same_flows_scanned_or_parsed(tmp_path, monkeypatch):
 
     parsed, parsed_behaviour = read()
     monkeypatch.setattr(parser, "_LEAST_SCANNED", 1000)
-    monkeypatch.setattr(parser, "_WITHOUT_NUMBA", Allowance(0))
     scanned, scanned_behaviour = read()
     assert scanned.notes == parsed.notes and len(parsed.notes) == 2
     assert_frame_equal(scanned.about, parsed.about)

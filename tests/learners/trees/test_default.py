@@ -31,7 +31,7 @@ def test_monotone_fields_can_be_set_and_stored(tmp_path):
     assert load_recipe(tmp_path / "recipe.toml").learner.directions == {"size": 1, "gap": -1}
 
 
-def test_jax_is_never_imported_and_scoring_starts_numba_only_for_many_flows(tmp_path):
+def test_jax_is_never_imported_and_scoring_needs_no_numba(tmp_path):
     values, labels = flows(400)
     rows = np.column_stack([values[:, :2], labels > 0])
     np.savetxt(tmp_path / "flows.csv", rows, "%g", ",", header="size,rate,label", comments="")
@@ -40,8 +40,6 @@ def test_jax_is_never_imported_and_scoring_starts_numba_only_for_many_flows(tmp_
         loaded = fedids.load('run')
         loaded.predict('flows.csv')
         assert 'numba' not in sys.modules
-        loaded.detector.score(numpy.zeros((50_000, 2), 'f4'))
-        assert 'numba' in sys.modules
     """
     for step in (training, dedent(scoring)):
         code = f"import sys, numpy, fedids\n{step}\nassert 'jax' not in sys.modules"

@@ -53,7 +53,20 @@ def test_numpy_and_the_compiled_loops_agree_exactly(model, awkward):
     for forest in model.forests.values():
         sums = np.zeros((len(awkward), forest.outputs), np.int32)
         routing.add_trees(columns, *forest, sums)
-        assert np.array_equal(sums, forest.sums(columns))
+        assert np.array_equal(sums[:200] / UNIT, [walked(forest, bins) for bins in columns.T[:200]])
+
+
+def test_values_of_any_size_and_sign_get_the_bins_that_a_search_gives():
+    rng = np.random.default_rng(0)
+    values = rng.integers(2**32, size=(3000, 1), dtype=np.uint32).view(np.float32)
+    values = np.concatenate([values, 1 + rng.random((500, 1), np.float32) / 100, np.float32([[0], [-0.0]])])
+    for zero in 0.0, -0.0:
+        own = np.append(
+            np.unique(np.append(values[np.isfinite(values)][:-2:14][:253], np.float32(zero))), [np.inf] * 255
+        )
+        own, columns = own[None, :255].astype(np.float32), np.empty((1, len(values)), np.uint8)
+        routing.bin_values(values, own, np.zeros(1, np.uint8), columns, 0)
+        assert np.array_equal(columns[0], np.where(np.isnan(values[:, 0]), 0, 1 + own[0].searchsorted(values[:, 0])))
 
 
 def test_a_flows_logits_do_not_depend_on_its_batch(model, awkward):

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from fedids.flows.parsing.layouts import Parsed, count_bytes
+from fedids.flows.parsing.layouts import Parsed, Wanted, count_bytes
+from fedids.flows.parsing.scanning.chunk import Chunk
 
 _LINES_IN_A_ROW = 20
 _TOTAL_ROW = re.compile(rb'(?im)^[,;\t"]*(grand )?(totals?|sum)"?[,;\t]')
@@ -31,14 +32,11 @@ class Delimited:
             return replace(parsed, unreadable=[*parsed.unreadable, count_bytes(chunk, "\n") - 1])
         return self._parse(chunk, wanted, numbers)
 
-    def scan(self, chunk: bytes, lines: int, wanted: Collection[str], numbers: Collection[str]) -> Parsed | None:
+    def scan(self, chunk: bytes, lines: int, wanted: Wanted) -> Parsed | None:
         chunk = self._with_tabs(chunk)
         if (not self.zeek and b'"' in chunk) or _TOTAL_ROW.match(chunk, chunk.rfind(b"\n", 0, -1) + 1):
             return None
-        from fedids.flows.parsing.scanning.chunk import Chunk
-
-        in_order = [name for name in self.names if name in wanted]
-        return Chunk(chunk, lines, in_order, numbers).delimited(self.names, self.separator)
+        return Chunk(chunk, lines, self.names, wanted).delimited(self.names, self.separator)
 
     def _with_tabs(self, chunk: bytes) -> bytes:
         return chunk.replace(b"   ", b"\t") if self.spaced else chunk

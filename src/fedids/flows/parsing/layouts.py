@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
@@ -23,6 +23,15 @@ class Parsed:
     codes: dict[str, np.ndarray] = field(default_factory=dict)
 
 
+class Wanted(NamedTuple):
+    """The columns to scan."""
+
+    all: Collection[str]
+    numbers: Collection[str]
+    # Text that seldom repeats, and so gets no codes.
+    singular: Collection[str] = ()
+
+
 class Layout(Protocol):
     @property
     def names(self) -> tuple[str, ...]: ...
@@ -30,7 +39,7 @@ class Layout(Protocol):
     def parse(self, chunk: bytes, wanted: Collection[str], numbers: Collection[str] = ()) -> Parsed:
         """The `wanted` columns. Those in `numbers` come as floats if all their cells allow it; the rest is text."""
 
-    def scan(self, chunk: bytes, lines: int, wanted: Collection[str], numbers: Collection[str]) -> Parsed | None:
+    def scan(self, chunk: bytes, lines: int, wanted: Wanted) -> Parsed | None:
         """The same by compiled loops, for a sensor's long log. None if any line is unusual."""
 
 

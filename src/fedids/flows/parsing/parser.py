@@ -9,25 +9,24 @@ import polars as pl
 
 from fedids.errors import InputError
 from fedids.flows.formats import zeek
+from fedids.flows.formats.declare import ID, TIME
 from fedids.flows.parsing import headers
 from fedids.flows.parsing.cleaning import Cleaner
 from fedids.flows.parsing.delimited import Delimited
 from fedids.flows.parsing.faults import Notes
 from fedids.flows.parsing.json_lines import JsonLines
-from fedids.flows.parsing.layouts import Parsed, count_bytes
+from fedids.flows.parsing.layouts import Parsed, Wanted, count_bytes
 from fedids.flows.parsing.numbers import Numbers
 from fedids.flows.parsing.planning import Layout, Planner, Selection
 from fedids.flows.parsing.records import Records
 from fedids.flows.parsing.sources import LONGEST_LINE, Piece
 from fedids.flows.parsing.times import Times
 from fedids.flows.parsing.wrappers import Wrapper
-from fedids.runtime import Allowance
 
 # A growing log is refused only when so many lines have made no sense, since its first few may be broken.
 _PATIENCE = 10
-# In bytes: a chunk that is worth scanning, and what Polars reads in the time that Numba takes to start.
+# A chunk of fewer bytes is not worth loading the compiled loops for.
 _LEAST_SCANNED = 1 << 20
-_WITHOUT_NUMBA = Allowance(24 << 20)
 _HOLE = re.compile(rb"^\0+", re.MULTILINE)
 _ABOVE_HEADER = "Lines above the header, which were not read"
 
@@ -122,9 +121,12 @@ class Parser:
         assert layout
         numbers = () if self.cleaner.numbers.decimal_comma else selection.numbers
         chunk = self.wrapper.remove(chunk)
-        is_long = len(chunk) >= _LEAST_SCANNED and selection.extraction.format.sensor
-        pays = is_long and not _WITHOUT_NUMBA.covers(len(chunk))
-        return (pays and layout.scan(chunk, lines, wanted, numbers)) or layout.parse(chunk, wanted, numbers)
+        format, own = selection.extraction.format, selection.extraction.names
+        if len(chunk) >= _LEAST_SCANNED and format.sensor:
+            singular = [name for name in selection.needed if format.named[own[name]] in (ID, TIME)]
+            if parsed := layout.scan(chunk, lines, Wanted(wanted, numbers, singular)):
+                return parsed
+        return layout.parse(chunk, wanted, numbers)
 
     def _prepare(self, chunk: bytes) -> bytes:
         """Settle how `chunk` is read, and give back its rows."""

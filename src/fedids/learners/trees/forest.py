@@ -65,22 +65,6 @@ class Forest(NamedTuple):
         if self.leaves.dtype != np.int16 or self.leaves.shape != (len(self.splits) + self.trees, outputs):
             raise ValueError("the leaves do not match the splits and the classes")
 
-    def sums(self, columns: np.ndarray) -> np.ndarray:
-        """The sum of each flow's leaves. `routing.add_trees` is the compiled form."""
-        sizes = self.sizes.astype(np.intp)
-        starts = sizes.cumsum() - sizes
-        reached = np.zeros((self.trees, columns.shape[1]), np.uint8)
-        for i in range(sizes.max(initial=0)):
-            trees = np.flatnonzero(sizes > i)
-            splits = self.splits[starts[trees] + i]
-            leaf, _, low, span = splits.astype(np.uint8).T[:, :, None]
-            moved = (reached[trees] == leaf) & (columns[splits[:, FIELD]] - low <= span)
-            reached[trees] = np.maximum(reached[trees], moved * np.uint8(i + 1))
-        total = np.zeros((columns.shape[1], self.outputs), np.int32)
-        for tree, leaves in enumerate(reached):
-            total += self.leaves[starts[tree] + tree :].take(leaves, axis=0)
-        return total
-
 
 def no_splits() -> np.ndarray:
     return np.zeros((0, 4), np.uint16)

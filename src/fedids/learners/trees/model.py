@@ -5,15 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fedids.learners.trees import routing
 from fedids.learners.trees.bins import Bins
 from fedids.learners.trees.forest import UNIT, Forest
-from fedids.runtime import Allowance
 
 MARGIN, KIND = PARTS = ("margin", "kind")
 _BLOCK = 16_384
-# In flows. However few its flows, a call costs as much as a few hundred.
-_WITHOUT_NUMBA = Allowance(20_000)
-_CALL = 300
 
 
 class TreeModel(NamedTuple):
@@ -61,10 +58,9 @@ class TreeModel(NamedTuple):
         values = np.ascontiguousarray(values, np.float32)
         if values.shape[1:] != self.bins.missing.shape:
             raise ValueError(f"expected {len(self.bins.missing)} fields, got values of shape {values.shape}")
-        compiled = not _WITHOUT_NUMBA.covers(len(values) + _CALL)
         logits = np.zeros((len(values), 1 + self.kind.outputs), np.float32)
         for start in range(0, len(values), _BLOCK):
-            margin, kind = self._sums(values[start : start + _BLOCK], compiled)
+            margin, kind = self._sums(values[start : start + _BLOCK])
             # NumPy reduces far faster over the long axis.
             kind = np.ascontiguousarray(kind.T, np.float32) / UNIT
             kind -= kind.max(axis=0, initial=-np.inf)
@@ -76,12 +72,7 @@ class TreeModel(NamedTuple):
         """The log-odds of attack alone, which takes less than half the time."""
         return self._replace(kind=Forest.empty(1)).logits(values)[:, 1]
 
-    def _sums(self, values: np.ndarray, compiled: bool) -> list[np.ndarray]:
-        if not compiled:
-            columns = self.bins.columns(values)
-            return [forest.sums(columns) for forest in self.forests.values()]
-        from fedids.learners.trees import routing
-
+    def _sums(self, values: np.ndarray) -> list[np.ndarray]:
         columns = np.empty(values.shape[::-1], np.uint8)
         routing.bin_values(values, self.bins.edges, self.bins.missing, columns, 0)
         self.bins.hide_unseen(columns)

@@ -1,4 +1,4 @@
-"""Compiled loops that take flows to their leaves. Importing this starts Numba."""
+"""Compiled loops that take flows to their leaves."""
 
 from functools import lru_cache
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from fedids.compiling import compiled
 from fedids.learners.trees.bins import BINS
-from fedids.learners.trees.forest import FIELD, LEAF, LOW, SPAN
+from fedids.learners.trees.forest import FIELD, LEAF, LOW, MOST_SPLITS, SPAN
 
 # Flows are binned and routed so many at a time, which the processor's caches can hold.
 _BLOCK, _ROUTED = 1024, 4096
@@ -16,6 +16,7 @@ _SIGN = 1 << 15
 
 def bin_values(values: np.ndarray, edges: np.ndarray, missing: np.ndarray, columns: np.ndarray, first: int) -> None:
     """Writes the bins of float32 `values` into `columns`, from its place `first` on."""
+    values, edges, missing = map(np.ascontiguousarray, (values, edges, missing))
     _bin(values, values.view(np.uint32), edges, _edges_below(edges.tobytes()), missing, columns, first)
 
 
@@ -45,28 +46,29 @@ def _bin(
     first: int,
 ) -> None:
     for start in range(0, len(values), _BLOCK):
-        block, block_bits = values[start : start + _BLOCK], bits[start : start + _BLOCK]
+        stop = start + _BLOCK if start + _BLOCK < len(values) else len(values)
         for field in range(len(edges)):
-            own, table, found = edges[field], edges_below[field], columns[field, first + start :]
-            for row in range(len(block)):
-                value = block[row, field]
-                below = np.uint64(table[block_bits[row, field] >> np.uint32(16)])
+            for row in range(np.uint64(start), np.uint64(stop)):
+                value = values[row, field]
+                below = np.uint64(edges_below[field, bits[row, field] >> np.uint32(16)])
                 # Seldom is more than one edge left to pass, and the first is passed without a branch.
-                below += np.uint64(own[below] < value)
-                while own[below] < value:
+                below += np.uint64(edges[field, below] < value)
+                while edges[field, below] < value:
                     below += np.uint64(1)
-                found[row] = missing[field] if np.isnan(value) else np.uint8(below + np.uint64(1))
+                found = missing[field] if np.isnan(value) else np.uint8(below + np.uint64(1))
+                columns[field, np.uint64(first) + row] = found
 
 
 @compiled
 def _route_block(
-    columns: np.ndarray, start: int, splits: np.ndarray, done: int | np.int64, reached: np.ndarray
+    columns: np.ndarray, start: int, splits: np.ndarray, done: int | np.int64, reached: np.ndarray, entered: np.ndarray
 ) -> None:
     """Each split passes over all the flows. That is more tests than a walk needs, but one instruction does dozens.
 
     A third of the splits or more look at a leaf that no flow of the block has entered, and are passed over.
     """
-    entered = np.ones(len(splits) + 1, np.uint8)
+    for leaf in range(done + 1):
+        entered[leaf] = 1
     for i in range(done, len(splits)):
         leaf, low, span = np.uint8(splits[i, LEAF]), np.uint8(splits[i, LOW]), np.uint8(splits[i, SPAN])
         field, new, any_moved = splits[i, FIELD], np.uint8(i + 1), np.uint8(0)
@@ -74,28 +76,46 @@ def _route_block(
             for row in range(np.uint64(len(reached))):
                 within = np.uint8(columns[field, np.uint64(start) + row] - low) <= span
                 moved = np.uint8(new * ((reached[row] == leaf) & within))
-                reached[row] = max(reached[row], moved)
+                reached[row] = moved if moved > reached[row] else reached[row]
                 any_moved = np.uint8(any_moved | moved)
         entered[i + 1] = any_moved
 
 
-@compiled
 def route(columns: np.ndarray, splits: np.ndarray, done: int, reached: np.ndarray) -> None:
     """Moves each flow on from the leaf that it had reached after the first `done` splits."""
-    for start in range(0, len(reached), _ROUTED):
-        _route_block(columns, start, splits, done, reached[start : start + _ROUTED])
+    _route(np.ascontiguousarray(columns), splits, done, reached, np.empty(len(splits) + 1, np.uint8))
 
 
 @compiled
+def _route(columns: np.ndarray, splits: np.ndarray, done: int, reached: np.ndarray, entered: np.ndarray) -> None:
+    for start in range(0, len(reached), _ROUTED):
+        _route_block(columns, start, splits, done, reached[start : start + _ROUTED], entered)
+
+
 def add_trees(columns: np.ndarray, sizes: np.ndarray, splits: np.ndarray, leaves: np.ndarray, sums: np.ndarray) -> None:
     """Adds each flow's leaves to its row of `sums`."""
-    outputs, room = leaves.shape[1], np.empty(_ROUTED, np.uint8)
+    arrays = map(np.ascontiguousarray, (columns, sizes, splits, leaves))
+    _add_trees(*arrays, sums, np.empty(_ROUTED, np.uint8), np.empty(MOST_SPLITS + 1, np.uint8))
+
+
+@compiled
+def _add_trees(
+    columns: np.ndarray,
+    sizes: np.ndarray,
+    splits: np.ndarray,
+    leaves: np.ndarray,
+    sums: np.ndarray,
+    room: np.ndarray,
+    entered: np.ndarray,
+) -> None:
+    outputs = leaves.shape[1]
     for start in range(0, len(sums), _ROUTED):
         block = sums[start : start + _ROUTED]
         reached, first = room[: len(block)], 0
         for tree in range(len(sizes)):
-            reached.fill(0)
-            _route_block(columns, start, splits[first : first + sizes[tree]], np.int64(0), reached)
+            for row in range(len(block)):
+                reached[row] = 0
+            _route_block(columns, start, splits[first : first + sizes[tree]], np.int64(0), reached, entered)
             own = leaves[first + tree :]
             if outputs == 1:
                 for row in range(len(block)):

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from fedids.compiling import compiled
+from fedids.compiling.jit import jitted
 from fedids.learners.trees import words
 
 # The columns of a search's result. The two values are the first group's Newton steps, inside and outside the range.
@@ -13,7 +13,7 @@ FREE, CATEGORY = 0, 2
 _unpack = njit(words.unpack)
 
 
-@compiled
+@jitted
 def _worth(sums: np.ndarray, penalty: float, lowest: float, highest: float) -> tuple[float, int, float]:
     """Twice the fall in loss from giving these rows a value of their own, how many they are at least, and the value."""
     worth, most, value = 0.0, 0, 0.0
@@ -25,7 +25,7 @@ def _worth(sums: np.ndarray, penalty: float, lowest: float, highest: float) -> t
     return worth, most, value
 
 
-@compiled
+@jitted
 def best_splits(
     histograms: np.ndarray, bounds: np.ndarray, starts: np.ndarray, roles: np.ndarray, penalty: float, min_rows: int
 ) -> np.ndarray:

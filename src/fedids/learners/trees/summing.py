@@ -6,7 +6,7 @@ What a row adds depends on that row and the question alone, so a sum is the same
 import numpy as np
 from numba import njit
 
-from fedids.compiling import compiled
+from fedids.compiling.jit import jitted
 from fedids.learners.trees import words
 from fedids.learners.trees.forest import UNIT
 
@@ -17,13 +17,13 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 _pack = njit(words.pack)
 
 
-@compiled
+@jitted
 def _mix(state: np.uint64, more: np.uint64) -> np.uint64:
     state = (state ^ more) * _ODD
     return state ^ (state >> np.uint64(32))
 
 
-@compiled
+@jitted
 def hash_rows(bits: np.ndarray, hashes: np.ndarray) -> None:
     for row in range(len(bits)):
         state = _ODD
@@ -32,7 +32,7 @@ def hash_rows(bits: np.ndarray, hashes: np.ndarray) -> None:
         hashes[row] = state
 
 
-@compiled
+@jitted
 def predict(sums: np.ndarray, present: np.ndarray, chances: np.ndarray) -> None:
     """A sigmoid for one output, and for more a softmax over those that are present."""
     outputs, last = sums.shape[1], len(_FALLING) - 1
@@ -52,7 +52,7 @@ def predict(sums: np.ndarray, present: np.ndarray, chances: np.ndarray) -> None:
             chances[row, output] *= np.float32(1) / total
 
 
-@compiled
+@jitted
 def squared_error(chances: np.ndarray, labels: np.ndarray, output_of: np.ndarray, weights: np.ndarray) -> int:
     total = 0
     for row in range(len(chances)):
@@ -63,7 +63,7 @@ def squared_error(chances: np.ndarray, labels: np.ndarray, output_of: np.ndarray
     return total
 
 
-@compiled
+@jitted
 def judge(attack: np.ndarray, kinds: np.ndarray, labels: np.ndarray, chosen: np.ndarray, by_class: np.ndarray) -> None:
     """Fills in a confusion matrix and, for each class, its right and wrong verdicts and its log loss."""
     for row in range(len(labels)):
@@ -75,7 +75,7 @@ def judge(attack: np.ndarray, kinds: np.ndarray, labels: np.ndarray, chosen: np.
         by_class[label, 2] -= np.log((chance * kinds[row, label - 1] if label else 1 - chance) + 1e-12)
 
 
-@compiled
+@jitted
 def round_gradients(
     chances: np.ndarray,
     labels: np.ndarray,
@@ -108,7 +108,7 @@ def round_gradients(
     return count, size
 
 
-@compiled
+@jitted
 def add_histograms(
     bins: np.ndarray,
     reached: np.ndarray,
@@ -138,7 +138,7 @@ def add_histograms(
                 histograms[node, group, cells[field, bins[row, field]]] += word
 
 
-@compiled
+@jitted
 def _cells_of_bins(starts: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
     """The fields that have cells, and for those the cell of each bin."""
     fields, cells, used = np.empty(width, np.uint32), np.empty((width, 256), np.uint32), 0
@@ -153,7 +153,7 @@ def _cells_of_bins(starts: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarr
     return fields[:used], cells
 
 
-@compiled
+@jitted
 def add_leaves(
     chances: np.ndarray,
     labels: np.ndarray,

@@ -1,27 +1,23 @@
-"""The one loop that adds up an alert's flows by key. It is compiled once there are enough flows for that to pay."""
-
-from collections.abc import Callable
-from functools import cache
+"""The compiled loop that adds up an alert's flows by key."""
 
 import numpy as np
 
-from fedids.runtime import Allowance
+from fedids.compiling import compiled
 
 # The columns of a row of counts. KEY is a hash. Those from FLOWS to RECEIVED are sums, and the next three are the
 # latest that were not 0. NAME and ORIGIN number the rows that gave the name and the key; see `Tally.add`.
 KEY, FLOWS, WEIGHT, SENT, RECEIVED, USERS, CALLS, NAME, ORIGIN = COLUMNS = range(9)
 # A sum stops here, so that absurd counts of bytes cannot make it overflow.
 MOST = 1 << 61
-_WITHOUT_NUMBA = Allowance(20_000)
 
 
 def added_up(counts: np.ndarray, more: np.ndarray) -> np.ndarray:
     """One row for each key, in the order in which the keys first come."""
     rows = np.concatenate([counts, more])
-    add_up = _add_up if _WITHOUT_NUMBA.covers(len(rows)) else _compiled()
-    return rows[: add_up(rows, np.zeros(2 << len(rows).bit_length(), np.int32))]
+    return rows[: _add_up(rows, np.zeros(2 << len(rows).bit_length(), np.int32))]
 
 
+@compiled
 def _add_up(rows: np.ndarray, table: np.ndarray) -> int:
     """The sums take the place of the first rows. `table` holds the place of each key's row, counted from 1."""
     count, last = 0, len(table) - 1
@@ -42,10 +38,3 @@ def _add_up(rows: np.ndarray, table: np.ndarray) -> int:
         for column in range(USERS, NAME + 1):
             rows[own, column] = rows[row, column] if rows[row, column] else rows[own, column]
     return count
-
-
-@cache
-def _compiled() -> Callable[[np.ndarray, np.ndarray], int]:
-    from fedids.compiling import compiled
-
-    return compiled(_add_up)

@@ -5,6 +5,8 @@ from enum import IntEnum
 import numpy as np
 import polars as pl
 
+from fedids.flows.context.behaviour.kernels import hash_texts
+
 # 224.0.0.0/4, 255.255.255.255 and ff00::/8, as sensors spell them.
 _MULTICAST = r"^(22[4-9]\.|23[0-9]\.|255\.255\.255\.255$|[fF]{2}[0-9a-fA-F]{2}:)"
 
@@ -26,9 +28,6 @@ def is_multicast(addresses: pl.Series) -> pl.Series:
 
 def keys_of(addresses: pl.Series) -> np.ndarray:
     """Keys are stored, so they cannot be Polars's own hashes, which change with its version."""
-    # Numba is slow to import, and most who import this module need no keys.
-    from fedids.flows.context.behaviour.kernels import hash_texts
-
     keys, text = np.empty(len(addresses), np.uint64), addresses.str.join("").cast(pl.Binary).item()
     lengths = addresses.str.len_bytes().fill_null(0).to_numpy().astype(np.int64)
     hash_texts(np.frombuffer(text, np.uint8), lengths, keys)

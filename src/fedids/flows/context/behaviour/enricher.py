@@ -77,7 +77,8 @@ class Behaviour:
 
         table, talks, talk_fading = visit("conversations", mixed(pair_keys, port))
         gaps = np.empty((5, len(calls)), np.float32)
-        time_calls(self._tables["conversations"].cells, *talks, seconds, calls["start"].copy(), gaps)
+        cells = self._tables["conversations"].cells
+        time_calls(cells, cells.view(np.int32), *talks, seconds, calls["start"].copy(), gaps)
         sums.add_conversations(table, *talks, talk_fading, gaps, calls, named)
 
         table, pairs, pair_fading = visit("pairs", pair_keys)

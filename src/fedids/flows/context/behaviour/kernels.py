@@ -83,6 +83,7 @@ def find(
 @compiled
 def time_calls(
     cells: np.ndarray,
+    bits: np.ndarray,
     records: np.ndarray,
     silences: np.ndarray,
     seconds: np.ndarray,
@@ -91,11 +92,11 @@ def time_calls(
 ) -> None:
     """Five rows: the quartiles and the longest of the last GAPS gaps between calls, and the gap that this flow closes.
 
-    A record begins with the time since its last call, its number of gaps, and the gaps.
+    A record begins with the time since its last call, its number of gaps, and the gaps. `bits` is `cells`, viewed as
+    whole numbers.
     """
     # Positive floats are ordered as their bits are. So the gaps are kept in order, and the lowest bits of each say on
     # which turn it is replaced. A place that holds no gap yet sorts last, and reads as NaN.
-    bits = cells.view(np.int32)
     since, number, first = 0, 1, 2
     for i in range(len(records)):
         record, new = records[i], silences[i] == np.inf
@@ -104,7 +105,7 @@ def time_calls(
         clock = seconds[i] - silences[i] if silences[i] < 0 else seconds[i]
         lead = np.float32(clock - starts[i])
         gap = cells[record, since] + moved - lead
-        count = 0 if new else int(cells[record, number])
+        count = 0 if new else np.int64(cells[record, number])
         cells[record, since] += moved
         out[4, i] = 0
         if new:

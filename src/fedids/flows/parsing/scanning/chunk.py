@@ -1,18 +1,19 @@
 """A chunk of lines to its cells, as Polars would give them, or to None."""
 
 import secrets
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
 
-from fedids.flows.parsing.layouts import Parsed
+from fedids.flows.parsing.layouts import Parsed, Wanted
 from fedids.flows.parsing.scanning import columns
-from fedids.flows.parsing.scanning.spans import FLAWED, UNSET, cut_delimited, cut_json
-from fedids.flows.parsing.scanning.wide import WIDE, hashed, text_of
+from fedids.flows.parsing.scanning.spans import FLAWED, OPEN, UNSET, cut_delimited, cut_json
+from fedids.flows.parsing.scanning.wide import WIDE, hash_of
 
 # Nobody can craft many texts that fall on one place of a table.
 _SEED = np.uint64(secrets.randbits(64))
+_DEEPEST = 32
 
 
 class _Unusual(Exception):
@@ -22,16 +23,16 @@ class _Unusual(Exception):
 class Chunk:
     """At least WIDE bytes, which end with the last of their `lines` line ends."""
 
-    def __init__(self, content: bytes, lines: int, wanted: Sequence[str], numbers: Collection[str]) -> None:
-        assert content.endswith(b"\n")
-        # This keeps the bytes at their address.
-        self._content = content
-        self._text = text_of(content)
-        self._wanted = wanted
-        self._numbers = [name for name in wanted if name in numbers]
-        self._texts = [name for name in wanted if name not in numbers]
-        # In each row of spans come the numbers, then one place for all cells that nobody wants, and then the texts.
-        self._columns = {name: column for column, name in enumerate([*self._numbers, None, *self._texts])}
+    def __init__(self, content: bytes, lines: int, names: Sequence[str], wanted: Wanted) -> None:
+        assert len(content) >= WIDE and content.endswith(b"\n")
+        self._text = np.frombuffer(content, np.uint8)
+        self._wanted = [name for name in names if name in wanted.all]
+        self._numbers = [name for name in self._wanted if name in wanted.numbers]
+        self._singular = [name for name in self._wanted if name in wanted.singular and name not in wanted.numbers]
+        self._texts = [name for name in self._wanted if name not in (*self._numbers, *self._singular)]
+        # A row of spans has one place, after the numbers, for all the cells that nobody wants.
+        order = [*self._numbers, None, *self._singular, *self._texts]
+        self._columns = {name: column for column, name in enumerate(order)}
         self._spans = np.empty((lines, len(self._columns), 2), np.int32)
         self._has_escapes = False
 
@@ -52,7 +53,8 @@ class Chunk:
             keys[place], places[place] = key, self._columns[name]
         self._spans.fill(UNSET)
         self._has_escapes = True
-        return None if cut_json(self._text, _SEED, keys, places, self._spans) == FLAWED else self._cells()
+        stack = np.empty(_DEEPEST, OPEN)
+        return None if cut_json(self._text, _SEED, keys, places, stack, self._spans) == FLAWED else self._cells()
 
     def _cells(self) -> Parsed | None:
         try:
@@ -77,17 +79,20 @@ class Chunk:
     def _read_texts(self) -> tuple[dict[str, pl.Series], dict[str, np.ndarray]]:
         count, rows = len(self._texts), len(self._spans)
         tables = np.zeros((count, 1 << (3 * rows // 2).bit_length()), np.uint32)
-        codes, distinct = np.empty((count, rows), np.uint32), np.empty((count, rows + 1), columns.CELL)
-        distinct[:, 0] = 0
-        columns.encode(self._text, self._spans, _SEED, tables, codes, distinct)
+        codes, counts = np.empty((count, rows), np.uint32), np.zeros(count, np.uint32)
+        distinct = np.empty((rows + 1, count), columns.CELL)
+        distinct[0] = 0
+        columns.encode(self._text, self._spans, _SEED, tables, codes, counts, distinct)
         cells = {}
-        for name, own, found in zip(self._texts, codes, distinct, strict=True):
-            found = found[: own.max() + 1]
+        for column, (name, own) in enumerate(zip(self._texts, codes, strict=True)):
+            found = distinct[: counts[column] + 1, column]
             texts = self._lines(np.column_stack([found["start"], found["stop"]]))
-            if not own.all():
-                texts.scatter(0, None)
-            # Each row may have a text of its own, as it has an identifier.
-            cells[name] = texts[1:] if len(found) > rows else texts[own]
+            cells[name] = (texts if own.all() else texts.scatter(0, None))[own]
+        for column, name in enumerate(self._singular, len(self._numbers) + 1):
+            spans = self._spans[:, column].copy()
+            unset = np.flatnonzero(spans[:, 1] == UNSET)
+            spans[unset] = 0
+            cells[name] = self._lines(spans).scatter(unset, None)
         return cells, dict(zip(self._texts, codes, strict=True))
 
     def _lines(self, spans: np.ndarray) -> pl.Series:
@@ -102,6 +107,5 @@ class Chunk:
 def _key(path: Sequence[str]) -> np.uint64:
     key = _SEED
     for name in map(str.encode, path):
-        padded = name.ljust(WIDE)
-        key = np.uint64(hashed(text_of(padded), 0, len(name), key))
+        key = np.uint64(hash_of(np.frombuffer(name.ljust(WIDE), np.uint8), len(name), key) % 2**64)
     return key

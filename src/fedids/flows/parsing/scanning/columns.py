@@ -4,7 +4,7 @@ import numpy as np
 
 from fedids.compiling import compiled
 from fedids.flows.parsing.scanning.spans import UNSET
-from fedids.flows.parsing.scanning.wide import Text, byte_at, hashed, stirred, word_at
+from fedids.flows.parsing.scanning.wide import Text, byte_at, hashed, stirred, text_of, word_at
 
 # A cell's span, and its first sixteen bytes.
 CELL = np.dtype([("start", np.int32), ("stop", np.int32), ("head", np.uint64), ("tail", np.uint64)])
@@ -16,8 +16,9 @@ _ZEROS, _UPPER_HALVES, _SIXES = (np.uint64(int.from_bytes(bytes([byte] * 8))) fo
 
 
 @compiled
-def read_numbers(text: Text, spans: np.ndarray, numbers: np.ndarray) -> None:
+def read_numbers(content: np.ndarray, spans: np.ndarray, numbers: np.ndarray) -> None:
     """Plain decimals, from the first columns of `spans`. A cell that is unset gives NaN, and any other one -1."""
+    text = text_of(content)
     for row in range(len(spans)):
         for column in range(len(numbers)):
             start, stop = np.int64(spans[row, column, 0]), np.int64(spans[row, column, 1])
@@ -45,14 +46,21 @@ def read_numbers(text: Text, spans: np.ndarray, numbers: np.ndarray) -> None:
 
 @compiled
 def encode(
-    text: Text, spans: np.ndarray, seed: np.uint64, tables: np.ndarray, codes: np.ndarray, distinct: np.ndarray
+    content: np.ndarray,
+    spans: np.ndarray,
+    seed: np.uint64,
+    tables: np.ndarray,
+    codes: np.ndarray,
+    counts: np.ndarray,
+    distinct: np.ndarray,
 ) -> None:
     """Give the equal cells of each of the last columns of `spans` one code, counted from 1, and unset ones 0.
 
-    `distinct[column, code]` gets the first such cell, as a CELL. A column's table comes as zeros, a power of two of
-    them and more than there are rows.
+    `distinct[code, column]` gets the first such cell, as a CELL, and `counts` each column's last code. A column's
+    table comes as zeros, a power of two of them and more than there are rows.
     """
-    counts, places = np.zeros(len(codes), np.uint32), np.uint64(tables.shape[1] - 1)
+    text = text_of(content)
+    places = np.uint64(tables.shape[1] - 1)
     first = spans.shape[1] - len(codes)
     for row in range(len(spans)):
         for column in range(len(codes)):
@@ -70,10 +78,10 @@ def encode(
                 if not code:
                     counts[column] += 1
                     code = tables[column, place] = counts[column]
-                    cell = distinct[column, code]
+                    cell = distinct[code, column]
                     cell.start, cell.stop, cell.head, cell.tail = start, stop, head, tail
                     break
-                cell = distinct[column, code]
+                cell = distinct[code, column]
                 is_alike = (cell.head == head) & (cell.tail == tail) & (cell.stop - cell.start == stop - start)
                 if is_alike and _are_equal(text, start + 16, stop, cell.start - start):
                     break
@@ -91,8 +99,9 @@ def _are_equal(text: Text, start: int, stop: int, shift: int) -> bool:
 
 
 @compiled
-def copy_lines(text: Text, spans: np.ndarray, lines: np.ndarray) -> None:
+def copy_lines(content: np.ndarray, spans: np.ndarray, lines: np.ndarray) -> None:
     """Each cell, and a line end after it."""
+    text = text_of(content)
     size = np.uint64(0)
     for row in range(len(spans)):
         for at in range(spans[row, 0], spans[row, 1]):

@@ -3,20 +3,22 @@
 import numpy as np
 
 from fedids.compiling import compiled
-from fedids.flows.parsing.scanning.wide import WIDE, Text, byte_at, hashed, lowest_bit, places_of, word_at
+from fedids.flows.parsing.scanning.wide import WIDE, Text, byte_at, hashed, lowest_bit, places_of, text_of, word_at
 
 _LINE_END, _SPACE, _QUOTE, _BACKSLASH, _COMMA, _COLON, _DASH = b'\n "\\,:-'
 _OBJECT, _END_OBJECT, _ARRAY, _END_ARRAY = b"{}[]"
 _NULL, _TRUE, _FALSE = (np.uint64(int.from_bytes(word, "little")) for word in (b"null", b"true", b"false"))
 _IN_NUMBER = np.isin(np.arange(256), list(b"0123456789+-.eE"))
-_DEEPEST = 32
+# The byte that closes it, its key, its column and its start.
+OPEN = np.dtype([("closer", np.int64), ("key", np.uint64), ("column", np.int64), ("start", np.int64)])
 # What a loop gives for lines that it cannot take, and the stop of a cell without a value.
 FLAWED = UNSET = -1
 
 
 @compiled
-def cut_delimited(text: Text, separator: int, columns: np.ndarray, spans: np.ndarray) -> int:
+def cut_delimited(content: np.ndarray, separator: int, columns: np.ndarray, spans: np.ndarray) -> int:
     """`spans[row, columns[i]]` gets the start and stop of a line's cell i. There must be a row for each line."""
+    text = text_of(content)
     row, cell, start, last = np.uint64(0), np.uint64(0), 0, np.uint64(len(columns) - 1)
     for block in range(0, text[1], WIDE):
         ends = places_of(text, block, separator) | places_of(text, block, _LINE_END)
@@ -36,15 +38,16 @@ def cut_delimited(text: Text, separator: int, columns: np.ndarray, spans: np.nda
 
 
 @compiled
-def cut_json(text: Text, seed: np.uint64, keys: np.ndarray, columns: np.ndarray, spans: np.ndarray) -> int:
+def cut_json(
+    content: np.ndarray, seed: np.uint64, keys: np.ndarray, columns: np.ndarray, stack: np.ndarray, spans: np.ndarray
+) -> int:
     """The same for one JSON object a line. `spans` comes filled with UNSET.
 
     A key is known by its hash, seeded with that of the key above it. Those wanted stand in `keys`, each at the place
-    that its upper bits give or in the next free one, and `columns` has their columns at the same places.
+    that its upper bits give or in the next free one, and `columns` has their columns at the same places. `stack`
+    has room for an OPEN for each object or array that is open at once.
     """
-    # For each object or array that is open: the byte that closes it, its key, its column and its start.
-    closers, parents = np.empty(_DEEPEST, np.uint8), np.empty(_DEEPEST, np.uint64)
-    opened = np.empty((_DEEPEST, 2), np.int64)
+    text = text_of(content)
     places = np.uint64(len(keys) - 1)
     at = 0
     for row in range(len(spans)):
@@ -56,10 +59,11 @@ def cut_json(text: Text, seed: np.uint64, keys: np.ndarray, columns: np.ndarray,
             start, first = at, byte_at(text, at)
             is_open = (first == _OBJECT) | (first == _ARRAY)
             if is_open:
-                if depth == _DEEPEST:
+                if depth == len(stack):
                     return FLAWED
-                closers[depth] = _END_OBJECT if first == _OBJECT else _END_ARRAY
-                parents[depth], opened[depth, 0], opened[depth, 1] = key, column, start
+                opened = stack[np.uint64(depth)]
+                opened.closer = _END_OBJECT if first == _OBJECT else _END_ARRAY
+                opened.key, opened.column, opened.start = key, column, start
                 depth += 1
                 at = _after_spaces(text, at + 1)
             else:
@@ -71,11 +75,12 @@ def cut_json(text: Text, seed: np.uint64, keys: np.ndarray, columns: np.ndarray,
                     spans[row, np.uint64(column), 0], spans[row, np.uint64(column), 1] = start + quoted, at - quoted
                 at = _after_spaces(text, at)
 
-            while depth and byte_at(text, at) == closers[np.uint64(depth - 1)]:
+            while depth and byte_at(text, at) == stack[np.uint64(depth - 1)].closer:
                 depth -= 1
                 is_open = False
-                if opened[depth, 0] != UNSET:
-                    spans[row, opened[depth, 0], 0], spans[row, opened[depth, 0], 1] = opened[depth, 1], at + 1
+                closed = stack[np.uint64(depth)]
+                if closed.column != UNSET:
+                    spans[row, closed.column, 0], spans[row, closed.column, 1] = closed.start, at + 1
                 at = _after_spaces(text, at + 1)
             if not depth:
                 break
@@ -86,11 +91,11 @@ def cut_json(text: Text, seed: np.uint64, keys: np.ndarray, columns: np.ndarray,
 
             # Nothing within an array is wanted.
             key, column = ~seed, UNSET
-            if closers[np.uint64(depth - 1)] == _END_OBJECT:
+            if stack[np.uint64(depth - 1)].closer == _END_OBJECT:
                 stop = _after_string(text, at) if byte_at(text, at) == _QUOTE else FLAWED
                 if stop == FLAWED:
                     return FLAWED
-                key = hashed(text, at + 1, stop - 1, parents[np.uint64(depth - 1)])
+                key = hashed(text, at + 1, stop - 1, stack[np.uint64(depth - 1)].key)
                 place = key >> np.uint64(32) & places
                 while columns[place] != UNSET and keys[place] != key:
                     place = place + np.uint64(1) & places

@@ -7,45 +7,42 @@ than the step. It must have at least WIDE bytes. The wide steps stop at its end.
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
-from fedids.compiling import compiled
+from fedids.compiling import compiled, intrinsic
 
 Text = tuple[int, int]
 WIDE = 64
 _MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
-_WORD, _BYTES = ir.IntType(64), ir.VectorType(ir.IntType(8), WIDE)
 
 
-def text_of(content: bytes) -> Text:
-    """It holds for as long as `content` is kept."""
-    assert len(content) >= WIDE
-    return np.frombuffer(content, np.uint8).ctypes.data, len(content)
-
-
-def _load(builder: Any, address: Any, kind: Any) -> Any:
-    return builder.load(builder.inttoptr(address, kind.as_pointer()), align=1)
+@compiled
+def text_of(content: np.ndarray) -> Text:
+    return np.int64(content.ctypes.data), len(content)
 
 
 @intrinsic
-def _one(typing: Any, address: Any) -> Any:
-    return types.uint8(types.int64), lambda _, builder, __, given: _load(builder, given[0], ir.IntType(8))
+def _load(typing: Any, address: Any, kind: Any) -> Any:
+    from numba import types
 
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        pointer = context.get_value_type(signature.return_type).as_pointer()
+        return builder.load(builder.inttoptr(given[0], pointer), align=1)
 
-@intrinsic
-def _eight(typing: Any, address: Any) -> Any:
-    return types.uint64(types.int64), lambda _, builder, __, given: _load(builder, given[0], _WORD)
+    return kind.instance_type(types.int64, kind), generate
 
 
 @intrinsic
 def _equal(typing: Any, address: Any, byte: Any) -> Any:
+    from llvmlite import ir
+    from numba import types
+
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        one = builder.insert_element(_BYTES(ir.Undefined), given[1], _WORD(0))
-        every = builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), WIDE)(None))
-        return builder.bitcast(builder.icmp_unsigned("==", _load(builder, given[0], _BYTES), every), _WORD)
+        wide, places = (ir.VectorType(ir.IntType(bits), WIDE) for bits in (8, 32))
+        one = builder.insert_element(wide(ir.Undefined), given[1], places.element(0))
+        every = builder.shuffle_vector(one, one, places(None))
+        found = builder.load(builder.inttoptr(given[0], wide.as_pointer()), align=1)
+        return builder.bitcast(builder.icmp_unsigned("==", found, every), ir.IntType(WIDE))
 
     return types.uint64(types.int64, types.uint8), generate
 
@@ -53,13 +50,16 @@ def _equal(typing: Any, address: Any, byte: Any) -> Any:
 @intrinsic
 def lowest_bit(typing: Any, bits: Any) -> Any:
     """Its place, or 64 if there is none."""
+    from llvmlite import ir
+    from numba import types
+
     return types.int64(types.uint64), lambda _, builder, __, given: builder.cttz(given[0], ir.IntType(1)(0))
 
 
 @compiled
 def byte_at(text: Text, at: int) -> np.uint8:
     """The caller stops at the line end with which the text ends."""
-    return _one(text[0] + at)
+    return _load(text[0] + at, np.uint8)
 
 
 @compiled
@@ -76,7 +76,7 @@ def word_at(text: Text, start: int, stop: int) -> np.uint64:
     address, length = text
     at = start if start < length - 8 else length - 8
     size = stop - start if stop - start < 8 else 8
-    return _eight(address + at) >> np.uint64(8 * (start - at)) & _MASKS[np.uint64(size)]
+    return _load(address + at, np.uint64) >> np.uint64(8 * (start - at)) & _MASKS[np.uint64(size)]
 
 
 @compiled
@@ -92,3 +92,9 @@ def hashed(text: Text, start: int, stop: int, seed: np.uint64) -> np.uint64:
         key = stirred(key ^ word_at(text, start, stop))
         start += 8
     return key
+
+
+@compiled
+def hash_of(content: np.ndarray, size: int, seed: np.uint64) -> int:
+    """Of its first bytes, for Python to call."""
+    return hashed(text_of(content), 0, size, seed)
