@@ -15,7 +15,7 @@ from tests.research.studies.small import rows, run, write_flows
 UNLIKE = """
 data = ["north"]
 [variants.weak]
-rounds = 1
+rounds = 2
 tree_depth = 1
 poison = "label-flip:0.5"
 baselines = ["pooled"]

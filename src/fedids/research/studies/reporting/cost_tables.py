@@ -61,7 +61,7 @@ def _target_row(arm: ArmResult, target: float) -> Row:
 def _reaching(arm: ArmResult, target: float) -> str:
     if arm["doubts"]:
         return f"cannot be told: {', '.join(arm['doubts'])}"
-    if all(score is None for score in arm["learning"]):
+    if all(score is None for score in arm["learning"][1:]):
         return "cannot be told: no validation score"
     untrained = arm["costs"]["untrained_accuracy"]["values"]
     fair = sum(score < target for score in untrained)

@@ -11,7 +11,7 @@ from fedids.research.studies.reporting.columns import INTERVAL, NAMES, mean, mod
 from fedids.research.studies.reporting.cost_tables import accuracy_name, cost_parts
 from fedids.research.studies.reporting.ranking_tables import ranking_parts
 from fedids.research.studies.result import ArmResult, Group, StudyResult
-from fedids.wording import grouped
+from fedids.wording import grouped, listed
 
 _ALL_CLASSES: tuple[Score, ...] = ("accuracy", "macro_precision", "macro_recall", "macro_f1", "macro_auc", "worst_site")
 _BINARY: tuple[Score, ...] = (
@@ -103,11 +103,18 @@ def _curves(name: str, arms: list[ArmResult], result: StudyResult) -> Parts:
             remarks.append(f"{len(arm['classes'])} classes")
         learning[f"{arm['label']} ({', '.join(remarks)})" if remarks else arm["label"]] = arm["learning"]
     label = f"{accuracy_name(result).capitalize()} (%)"
-    yield from parts.learning(f"{name}-learning", "Learning curves of the global model", learning, label)
+    lacking = [arm["label"] for arm in arms if not _has_curve(arm)]
+    note = f"No trained model of these was scored on them: {listed(lacking)}." if lacking else ""
+    yield from parts.learning(f"{name}-learning", "Learning curves of the global model", learning, label, note)
     # Those without a learning curve come last, so that the others have the same colours in all three figures.
-    in_order = sorted(arms, key=lambda arm: all(score is None for score in arm["learning"]))
+    in_order = sorted(arms, key=lambda arm: not _has_curve(arm))
     curves = {arm["label"]: arm["first"]["curve"] for arm in in_order}
     yield from parts.curves(f"{name}-", curves, f" of the {result['detector']} model, first run")
+
+
+def _has_curve(arm: ArmResult) -> bool:
+    """The first round scores the untrained model."""
+    return any(score is not None for score in arm["learning"][1:])
 
 
 def _classes(name: str, arms: list[ArmResult], detector: str) -> Parts:
