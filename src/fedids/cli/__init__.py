@@ -29,14 +29,7 @@ from fedids.cli.modules import with_modules
 from fedids.cli.output import Messages
 from fedids.errors import InputError
 
-app = typer.Typer(
-    help="A federated intrusion detector. Start with `fedids detect LOG`, or without a log, `fedids demo`.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-)
-for command in (
+_COMMANDS = (
     demo.demo,
     with_modules(detect.detect),
     alert.alert,
@@ -51,9 +44,7 @@ for command in (
     with_modules(adapt.adapt),
     rollback.rollback,
     study.study,
-):
-    app.command()(command)
-app.add_typer(federation.app, name="federation")
+)
 
 
 def _print_version(asked: bool) -> None:
@@ -64,13 +55,33 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
     ] = False,
 ) -> None:
     """Options that come before any command."""
+
+
+def _app(asked: str = "") -> typer.Typer:
+    """With only the command that is `asked` for, if there is such a one. Typer is slow to study them all."""
+    app = typer.Typer(
+        help="A federated intrusion detector. Start with `fedids detect LOG`, or without a log, `fedids demo`.",
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    app.callback()(_options)
+    named = [command for command in _COMMANDS if command.__name__ == asked]
+    for command in named or _COMMANDS:
+        app.command()(command)
+    if not named:
+        app.add_typer(federation.app, name="federation")
+    return app
+
+
+app = _app()
 
 
 def main() -> None:
@@ -83,7 +94,7 @@ def main() -> None:
     log.handlers = [Messages()]
     log.setLevel(logging.INFO)
     try:
-        app(prog_name="fedids")
+        _app("".join(sys.argv[1:2]))(prog_name="fedids")
     except InputError as error:
         log.error("Error: %s", error)
         sys.exit(2)

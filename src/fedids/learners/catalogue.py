@@ -1,4 +1,4 @@
-"""Learners by name. A built-in one is imported when first used, so trees never load JAX, nor networks Numba."""
+"""Learners by name. A built-in one is imported when first used, so trees never load JAX."""
 
 import importlib
 

@@ -8,12 +8,11 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from fedids import starter
 from fedids.errors import InputError
-from fedids.operations.following.feed import Feed
 from fedids.operations.following.listing import Listing
-from fedids.operations.following.live import Watch
 from fedids.operations.monitor import Monitor
 from fedids.operations.options import FIXED, STDIN, Options
 from fedids.operations.outlets import Outlets
@@ -21,6 +20,9 @@ from fedids.operations.scoring import Judge
 from fedids.operations.screen import Printer, Screen
 from fedids.operations.store import Taken, open_store
 from fedids.operations.whole import read_whole
+
+if TYPE_CHECKING:
+    from fedids.operations.following.feed import Feed
 
 log = logging.getLogger("fedids")
 
@@ -68,6 +70,10 @@ def _own(stack: ExitStack, monitor: Monitor, listing: Listing) -> None:
 
 def _follow(monitor: Monitor, listing: Listing | None, reread: Callable[[], Options]) -> bool:
     """Gives whether it was told to stop, so that what is undelivered waits for the next start."""
+    # Scoring a small file would otherwise wait for these.
+    from fedids.operations.following.feed import Feed
+    from fedids.operations.following.live import Watch
+
     watch = Watch(monitor, Feed(monitor, listing), partial(_reload, reread))
     with ExitStack() as stack:
         for number, flag in ((signal.SIGINT, "stopping"), (signal.SIGTERM, "stopping"), (signal.SIGHUP, "reloading")):
@@ -90,7 +96,7 @@ def _follow(monitor: Monitor, listing: Listing | None, reread: Callable[[], Opti
     return watch.stopping
 
 
-def _reload(reread: Callable[[], Options], monitor: Monitor, feed: Feed) -> None:
+def _reload(reread: Callable[[], Options], monitor: Monitor, feed: "Feed") -> None:
     """Take up the options and response rules as they are now, or keep the old ones whole."""
     old = monitor.options
     try:

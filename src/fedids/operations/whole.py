@@ -13,7 +13,6 @@ from fedids.flows.values import Batches, read_values
 from fedids.operations import contexts
 from fedids.operations.alerts.alert import Alert
 from fedids.operations.alerts.silences import UNKNOWN_SITE
-from fedids.operations.following.pipe import standard_input
 from fedids.operations.monitor import Monitor
 from fedids.operations.options import STDIN
 
@@ -58,6 +57,8 @@ def _read(monitor: Monitor) -> set[str]:
     _restore(monitor, pipeline, key)
     reached = pipeline.reached
     if piped:
+        from fedids.operations.following.pipe import standard_input
+
         batches = standard_input(fields, options.reading, pipeline, patient=not options.all)
     else:
         batches = read_values(options.data, fields, options.reading, pipeline)

@@ -14,6 +14,7 @@ from fedids.errors import InputError
 from fedids.fields import BEHAVIOUR, CONTEXT, Field
 from fedids.flows.context import hosts
 from fedids.flows.context.behaviour import fields as behaviour
+from fedids.flows.context.behaviour.enricher import Behaviour
 
 # An enricher is known by the group of its fields.
 FIELDS: dict[str, tuple[Field, ...]] = {CONTEXT: hosts.FIELDS, BEHAVIOUR: behaviour.FIELDS}
@@ -134,9 +135,6 @@ class Context:
 def _enricher(group: str, home: Sequence[str]) -> Enricher:
     if group == CONTEXT:
         return hosts.HostContext()
-    # Numba is slow to import.
-    from fedids.flows.context.behaviour.enricher import Behaviour
-
     return Behaviour(home)
 
 

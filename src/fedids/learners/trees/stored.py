@@ -1,4 +1,4 @@
-"""Trees as the federation stores them, and scoring with them. Importing this does not start Numba."""
+"""Trees as the federation stores them, and scoring with them."""
 
 from collections.abc import Sequence
 

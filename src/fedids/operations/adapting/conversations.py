@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from fedids.detection.detector import Detector
+from fedids.flows.context.behaviour.enricher import Behaviour
 from fedids.flows.context.behaviour.fields import FIELDS
 from fedids.flows.context.enrichers import can_enrich
 from fedids.flows.table import Flows
@@ -45,9 +46,6 @@ def with_logged_flows(marked: Sequence[Verdict], flows: Flows, judge: Detector, 
 
 def _blocks(flows: Flows, home: Sequence[str]) -> Iterator[tuple[pl.DataFrame, np.ndarray]]:
     """The flows' conversations and behaviour fields, in the order of their ends."""
-    # Numba is slow to import.
-    from fedids.flows.context.behaviour.enricher import Behaviour
-
     about, behaviour = flows.about, Behaviour(home)
     columns = [
         (pl.col(name) if name in about else pl.lit(None)).cast(kind).alias(name) for name, kind in _CONVERSATION.items()

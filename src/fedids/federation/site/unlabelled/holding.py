@@ -19,6 +19,7 @@ from fedids.flows.context.enrichers import can_enrich
 from fedids.flows.formats.suricata import SURICATA
 from fedids.flows.planting import sensors
 from fedids.flows.planting.classes import CLASSES, PLANTED
+from fedids.flows.planting.plant import Hosts, plant
 from fedids.flows.table import Flows
 from fedids.recipes.schema import Recipe
 
@@ -67,9 +68,6 @@ def planted_holding(
     flows: Flows, recipe: Recipe, test_fraction: float, seed: int, planting: Planting, fold: int | None = None
 ) -> PlantedHolding:
     """The site's own flows are split by time, and the planted ones by episode. With no screen, none is set aside."""
-    # Numba is slow to import.
-    from fedids.flows.planting.plant import Hosts, plant
-
     rng, about, screen = np.random.default_rng([seed, 17]), _about(flows), planting.screen
     given = flows.labels_as(CLASSES, other=len(CLASSES))
     found = survey(about, given > 0, screen, planting.home, rng)

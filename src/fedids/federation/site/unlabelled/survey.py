@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from fedids.detection.detector import Detector
+from fedids.flows.context.behaviour.enricher import Behaviour
 from fedids.flows.context.behaviour.fields import COLUMN, FIELDS
 from fedids.flows.context.order import needs_sorting
 
@@ -37,9 +38,6 @@ def survey(
     about: pl.DataFrame, attacks: np.ndarray, screen: Detector | None, home: Sequence[str], rng: np.random.Generator
 ) -> Survey:
     """`attacks` marks the flows that are known to be attacks. Without a `screen`, no flow looks like one."""
-    # Numba is slow to import.
-    from fedids.flows.context.behaviour.enricher import Behaviour
-
     # In the order in which `detect` takes them, so that what it alerts on is what is set aside.
     order = np.arange(len(about))
     if needs_sorting(about, for_behaviour=True):
