@@ -1,25 +1,27 @@
 """Writes settings.md from the schema: python docs/settings.py"""
 
 import json
+import textwrap
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from fedids.recipes.groups import group_of, slot_of
-from fedids.recipes.load import NAMED, acting, load_recipe
+from fedids.recipes.load import NAMED
 from fedids.recipes.network import NetworkSettings
-from fedids.recipes.schema import Recipe, defaults_for
+from fedids.recipes.schema import Recipe
 from fedids.recipes.trees import TreeSettings
 
-INTRODUCTION = """# Settings
+NAMES = textwrap.fill(", ".join(f"`{name}`" for name in NAMED), 119, break_on_hyphens=False)
+INTRODUCTION = f"""# Settings
 
-Generated from the schema by `python docs/settings.py`.
+`--recipe` takes a TOML file of `key = value` lines, or a name:
+{NAMES}.
 
-`--recipe` takes a name or a TOML file of `key = value` lines, and `--set KEY=VALUE` changes one setting. `model`
-chooses the learner, and a setting that is left out has the default below. Another learner's setting is refused, and so
-is one that lacks what it needs. Every run keeps its full recipe in `recipe.toml`, which `--recipe` accepts.
-`fedids settings --recipe NAME` checks a recipe and lists what acts in it, with the settings of [own parts](parts.md).
+`--set KEY=VALUE` changes one setting, and `model` chooses the learner. Another learner's setting is refused, and so is
+one that lacks what it needs. `fedids settings --recipe NAME` checks a recipe and shows how it differs from the defaults
+below, also with [parts of your own](parts.md). `--recipe` accepts a run's `recipe.toml`. `python docs/settings.py`
+writes this page.
 """
-LONGEST_LIST = 3
 TABLES = {"Every learner": Recipe, "Trees": TreeSettings, "Networks": NetworkSettings}
 
 
@@ -29,16 +31,7 @@ def table(title, header, rows):
 
 
 def code(value):
-    if isinstance(value, tuple) and len(value) > LONGEST_LIST:
-        value = [*value[:LONGEST_LIST], "..."]
     return json.dumps(value).replace('"', "")
-
-
-def recipe_row(name):
-    recipe = load_recipe(name)
-    defaults = defaults_for(recipe.model)
-    changes = [f"`{key}={code(value)}`" for key, value in acting(recipe.flat()).items() if value != defaults[key]]
-    return [f"`{name}`", f"`{recipe.model}`", ", ".join(changes)]
 
 
 def setting_row(key, field, needs):
@@ -79,9 +72,7 @@ def group_rows(group):
 
 
 def page():
-    text = INTRODUCTION + table(
-        "Named recipes", ["Recipe", "Model", "Differences from the defaults"], map(recipe_row, NAMED)
-    )
+    text = INTRODUCTION
     for title, group in TABLES.items():
         text += table(title, ["Key", "Default", "Meaning", "Needs"], group_rows(group))
     conflicts = [conflict for group in TABLES.values() for conflict in group.conflicts]

@@ -20,7 +20,18 @@ BLOCKS = {
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 }
 # Pages are named here, so that no command runs before someone has seen that it stays on this machine and ends.
-_NAMES = "alerts", "audit", "behaviour", "formats", "learning", "methods", "monitoring", "operators", "researchers"
+_NAMES = (
+    "alerts",
+    "audit",
+    "behaviour",
+    "formats",
+    "learning",
+    "methods",
+    "monitoring",
+    "operators",
+    "parts",
+    "researchers",
+)
 PAGES = ["README.md", *(f"docs/{name}.md" for name in _NAMES)]
 # Their commands need other machines, or a sensor's own programs.
 NOT_RUN = ["docs/deployment.md", "docs/sensors.md"]

@@ -3,13 +3,16 @@ from fedids.cli.output import print_table
 
 
 def settings(recipe: options.RecipeName = None, changes: options.Settings = None) -> None:
-    """Check a recipe, and list each setting that acts in it, with its value and meaning."""
+    """Check a recipe, and list each setting that acts in it. Those that differ from their default come first."""
     import json
 
     from fedids.recipes.load import acting, load_recipe, parse_settings
 
     loaded = load_recipe(recipe or "default", parse_settings(changes or ()))
-    values = loaded.flat()
+    values, defaults = acting(loaded.flat()), loaded.defaults()
     fields = loaded.settings(values)
-    rows = [(key, json.dumps(value), fields[key].description or "") for key, value in acting(values).items()]
-    print_table(f"Recipe {recipe or 'default'}", ("Setting", "Value", "Meaning"), rows, text_columns=3)
+    rows = []
+    for key in sorted(values, key=lambda key: values[key] == defaults[key]):
+        default = "" if values[key] == defaults[key] else json.dumps(defaults[key])
+        rows.append((key, json.dumps(values[key]), default, fields[key].description or ""))
+    print_table(f"Recipe {recipe or 'default'}", ("Setting", "Value", "Default", "Meaning"), rows, text_columns=4)

@@ -28,7 +28,10 @@ from fedids.federation.transport.flare.offer import Offer
 from fedids.flows.options import Reading
 from fedids.flows.synthetic.logs import write_log
 from fedids.learners.networks.stored import Trained
+from fedids.parts.modules import load_modules
 from tests.namespace import eventually, loopback_only
+from tests.parts.conftest import EXAMPLES
+from tests.registering import parts_restored
 
 PLAIN = {"rounds": 2, "aggregation": "plain"}
 NETWORK = PLAIN | {"model": "mlp", "steps": 10, "hybrid_steps": 0, "hidden": [16]}
@@ -147,7 +150,23 @@ def test_a_late_site_with_other_features_is_told_both_sets(parties, caplog):
 
 def test_a_site_loads_no_model_that_it_has_not_registered(parties):
     with parties.offer(deployed_recipe("network", {}).changed(model="subprocess.Popen")):
-        assert "no model 'subprocess.Popen'" in refusal(parties.join("a"))
+        assert "needs model='subprocess.Popen'" in refusal(parties.join("a"))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        PLAIN | {"model": "bayes"},
+        NETWORK | {"model": "gated", "gate_width": 8, "algorithm": "fedavg", "combiner": "sign-vote"},
+    ],
+)
+@parts_restored()
+def test_parts_of_ones_own_train_across_the_wire(parties, settings):
+    load_modules(["combiners.py", "model.py", "learner.py"], EXAMPLES)
+    coordinator = parties.coordinate(settings=settings, wait=300)
+    sites = [parties.join(site, masking=False) for site in "ab"]
+    assert [record["sites"] for record in coordinator.result(PATIENCE)["rounds"]] == [2, 2]
+    assert all(site.result(PATIENCE)["models"]["hybrid"]["binary"]["auc"] > 0.8 for site in sites)
 
 
 def test_a_stopped_run_resumes_with_its_own_settings_and_is_no_other_run(parties):
