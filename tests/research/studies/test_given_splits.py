@@ -54,7 +54,7 @@ def test_the_test_files_words_are_not_learnt(folder):
 
 
 @pytest.mark.parametrize("regime", ["in-domain", "combined", "leave-one-out"])
-def test_a_saved_split_repeats_its_cell_under_another_split_setting(folder, regime):
+def test_a_saved_split_repeats_its_cell(folder, regime):
     data = ["north"] if regime == "in-domain" else ["north", "south"]
     variant = f'[variants.a]\ndata = {data}\nregime = "{regime}"\n'
 
@@ -175,3 +175,20 @@ def test_an_attack_that_is_left_out_is_tested_and_never_trained_on(folder):
     assert [test["kind"] for test in group["rankings"][0]["tests"]] == ["hybrid", "trees", "global"]
     verdict = study_document(result).verdict
     assert verdict.startswith("On attacks that it never trained on") and "binary AUC" in verdict
+
+
+def test_an_attack_too_rare_to_test_is_named_and_stops_nothing(folder):
+    write_flows(folder / "north.csv", (600, 200, 0, 3), 0)
+    result = run(folder, NORTH + 'regime = "leave-one-attack-out"\nclasses = "attack"')
+    assert list(result["unseen"][0]["arms"][0]["attacks"]) == ["DDoS"] and not result["failures"]
+    assert "left out in turn: Backdoor" in study_document(result).cautions[0]
+
+
+def test_a_baseline_that_was_scored_on_fewer_rows_is_not_ranked(folder):
+    # The site `idle` has test rows and none to train on.
+    own_split(site=pl.when(pl.col("row") % 8 == 0).then(pl.lit("idle")).otherwise(pl.lit("busy"))).write_csv(
+        folder / "split.csv", separator=";"
+    )
+    (group,) = run(folder, NORTH + 'split_file = "split.csv"\nbaselines = ["local", "pooled"]')["groups"]
+    assert [place["kind"] for place in group["rankings"][0]["baselines"]] == ["pooled"]
+    assert "1 run of the baseline local" in group["arms"][0]["first"]["notes"][-1]

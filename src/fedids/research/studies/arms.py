@@ -39,6 +39,8 @@ class Arm:
     saved_sites: bool = False
     # The class that no site trains on, and that is tested beside the benign rows.
     attack: str = ""
+    # The classes that get no such turn, since the test rows may lack them.
+    too_rare: Names = ()
 
     @property
     def source_names(self) -> str:

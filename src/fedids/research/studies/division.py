@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fedids.errors import InputError
 from fedids.federation.site.holding import PARTS, Holding, hold_out
 from fedids.federation.site.site import site_secret
 from fedids.fields import BENIGN, UNLABELLED
@@ -81,8 +80,6 @@ class Division:
             roles = flows.labels_as([BENIGN, self.attack])
             kept = roles != 1
             kept[held.test] = roles[held.test] != UNLABELLED
-            if not (roles[held.test] == 1).any():
-                raise InputError(f"No flow of {self.attack} is among the test rows. Leave it out of `attacks`.")
         if self.protocol.balance != "none":
             kept[self._surplus(flows, held.test[kept[held.test]])] = False
         return kept

@@ -76,27 +76,38 @@ def _attacks_left_out(arm: Arm, library: Library) -> Iterator[Arm]:
         yield arm
         return
     (name,) = arm.sources
-    data = _data_set(arm, name, library)
-    counts = data.flows.class_counts()
-    if BENIGN not in counts or len(counts) < 3:
+    counts = _data_set(arm, name, library).flows.class_counts()
+    attacks = [label for label in counts if label != BENIGN]
+    if BENIGN not in counts or len(attacks) < 2:
         raise InputError(
             f"{name} has only the classes {listed(counts)}, and leaving an attack out takes benign flows and two "
             "attacks. Choose finer classes or other data."
         )
-    testable = [label for label in counts if label != BENIGN]
+    tested = _always_tested(arm, name, library)
+    testable = {key(label): label for label in attacks if label in tested}
+    if not testable:
+        raise InputError(f"No attack of {name} has enough test rows. Give more data.")
+    wanted = set(map(key, arm.protocol.attacks))
+    for attack in arm.protocol.attacks:
+        if key(attack) not in testable:
+            choices = listed(testable.values(), 40)
+            raise InputError(f"{name} has too few test rows of an attack '{attack}', or none. Choose from {choices}.")
+    too_rare = () if wanted else tuple(label for label in attacks if label not in tested)
+    for word, label in testable.items():
+        if word in wanted or not wanted:
+            yield replace(arm, attack=label, too_rare=too_rare)
+
+
+def _always_tested(arm: Arm, name: str, library: Library) -> set[str]:
+    """The classes that are among the test rows under every seed and fold."""
+    data = _data_set(arm, name, library)
+    flows = data.flows
     fixed = [split.rows("test") for split in _saved_splits(arm, name, library)]
     if data.test_start is not None:
-        fixed.append(np.arange(data.test_start, len(data.flows)))
-    for rows in fixed:
-        tested = set(np.unique(data.flows.labels[rows]))
-        testable = [label for label in testable if data.flows.classes.index(label) in tested]
-
-    if not testable:
-        raise InputError(f"{name} has no attack among its test rows. Give test rows that have some.")
-    for attack in arm.protocol.attacks:
-        if key(attack) not in map(key, testable):
-            raise InputError(
-                f"{name} has no attack '{attack}' among its test rows. Choose from {listed(testable, 40)}."
-            )
-    wanted = set(map(key, arm.protocol.attacks or testable))
-    yield from (replace(arm, attack=label) for label in testable if key(label) in wanted)
+        fixed.append(np.arange(data.test_start, len(flows)))
+    if fixed:
+        held = set.intersection(*(set(np.unique(flows.labels[rows]).tolist()) for rows in fixed))
+        return {label for number, label in enumerate(flows.classes) if number in held}
+    share = 1 / arm.protocol.folds if arm.protocol.folds > 1 else arm.protocol.test_fraction
+    # Each class gives its share to the test rows, give or take one.
+    return {label for label, rows in flows.class_counts().items() if share * rows >= 2}

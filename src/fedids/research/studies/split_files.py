@@ -94,13 +94,14 @@ def read_split(path: Path, name: str, stamp: Stamp) -> SavedSplit:
 
 
 def _parsed(path: Path, content: bytes) -> tuple[pl.DataFrame, dict[str, Stamp]]:
-    remedy = "Give a Parquet or comma-separated file with the columns row, part and, if it deals the rows, site."
+    remedy = "Give a Parquet or CSV file with the columns row, part and, if it deals the rows, site."
     try:
         if content.startswith(b"PAR1"):
             table = pl.read_parquet(content)
             stamps = json.loads(pl.read_parquet_metadata(io.BytesIO(content)).get(_STAMPS, "{}"))
         else:
-            table, stamps = pl.read_csv(content, infer_schema=False), {}
+            separator = max(",;\t", key=lambda mark: content[:100].count(mark.encode()))
+            table, stamps = pl.read_csv(content, separator=separator, infer_schema=False), {}
         table = table.rename(lambda column: column.strip().lower())
     except (pl.exceptions.PolarsError, ValueError) as error:
         raise InputError(f"{path} cannot be read as a split: {str(error).splitlines()[0]}. {remedy}") from None

@@ -4,7 +4,7 @@ import logging
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from fedids.errors import InputError, import_extra
@@ -62,7 +62,8 @@ class Cluster:
             future.release()
             keep(by_task[future.key], attempt)
             # The worker's copy with the scheduler is no longer needed.
-            client.set_metadata(future.key, None)
+            with suppress(OSError):
+                client.set_metadata(future.key, None)
 
     def _connect(self) -> Any:
         address, keys = self._open.enter_context(local_cluster(self._jobs)) if self._jobs else (self._address, None)
@@ -73,7 +74,7 @@ class Cluster:
                 f"No Dask scheduler answers at {address}: {str(error).rstrip('.')}. Give the address that "
                 "`dask scheduler` prints, or use --jobs."
             ) from None
-        self._open.callback(client.close)
+        self._open.callback(_close, client)
         if not client.nthreads():
             log.warning("The cluster has no worker yet. The cells wait for one.")
         return client
@@ -92,3 +93,13 @@ class Cluster:
             if self._client.status == "running" and future.status == "error":
                 raise
             raise InputError("The cluster was lost. Finished cells are kept, so repeat the command to go on.") from None
+
+
+def _close(client: Any) -> None:
+    """Without the traceback that Dask logs if it was trying to reach a lost scheduler."""
+    logger = logging.getLogger("distributed.client")
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        client.close()
+    finally:
+        logger.disabled = was_disabled

@@ -43,8 +43,12 @@ class Finished:
         return list(kinds)
 
     def scores(self, kind: str) -> dict[Repeat, dict[str, Share]]:
-        """A baseline that diverged is missing from that run."""
-        return {repeat: flat(run["models"][kind]) for repeat, run in self.runs.items() if kind in run["models"]}
+        """Of the runs in which it was scored on all test rows. A baseline may fail, or fail at some sites."""
+        return {
+            repeat: flat(run["models"][kind])
+            for repeat, run in self.runs.items()
+            if kind in run["models"] and run["models"][kind]["rows"] == run["models"]["global"]["rows"]
+        }
 
     def _has_hybrids(self) -> bool:
         recipes = [recipe.flat() for recipe in self.arm.recipes.values()]

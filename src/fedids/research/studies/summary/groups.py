@@ -1,7 +1,7 @@
 """The results of arms that were tested on the data sets that they trained on."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from fedids.detection.figures import ModelFigures, Share
 from fedids.research.studies.costs import costs, validation_scores
@@ -12,6 +12,7 @@ from fedids.research.studies.significance import estimates, means
 from fedids.research.studies.summary.finished import Finished, flat, tested_alike
 from fedids.research.studies.summary.rankings import Entrant, ranked
 from fedids.research.studies.summary.variants import doubts
+from fedids.wording import counted
 
 # What each metric over all classes becomes when attacks are one class.
 _BINARY: dict[Score, Score] = {"macro_f1": "binary_macro_f1", "accuracy": "binary_accuracy"}
@@ -73,7 +74,7 @@ def _arm_result(study: Study, item: Finished) -> ArmResult:
             "confusion": first["models"][study.detector]["confusion"],
             "curve": first["models"][study.detector]["curve"],
             "class_mix": {name: site["classes"] for name, site in first["sites"].items()},
-            "notes": [*first["notes"], *_site_notes(first, item.arm.protocol.deals)],
+            "notes": [*first["notes"], *_site_notes(first, item.arm.protocol.deals), *_lacking_baselines(item)],
         },
     }
 
@@ -85,6 +86,12 @@ def _site_notes(run: CellMetrics, dealt: bool) -> list[str]:
         return [f"At {name}: {note}" for name, own in notes.items() for note in own]
     first, *others = notes.values()
     return [note for note in first if all(note in own for own in others)]
+
+
+def _lacking_baselines(item: Finished) -> Iterator[str]:
+    for kind in item.arm.protocol.baselines:
+        if lacking := len(item.runs) - len(item.scores(kind)):
+            yield f"The ranking leaves out {counted(lacking, 'run')} of the baseline {kind}, which some site lacks."
 
 
 def _model_figures(model: ModelFigures) -> dict[str, object]:

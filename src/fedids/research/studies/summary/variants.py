@@ -9,6 +9,7 @@ from fedids.recipes.load import acting
 from fedids.research.attacks.poisoning import Poison
 from fedids.research.studies.arms import Arm
 from fedids.research.studies.result import Doubt, VariantResult
+from fedids.wording import listed
 
 _CURVES: dict[Doubt, str] = {
     "noised": "The learning curve is noised, as is all that a private site sends. Test scores are exact.",
@@ -76,6 +77,8 @@ def _remarks(arm: Arm) -> Iterator[str]:
         yield "The model is an autoencoder. It learns from normal flows alone, and cannot name an attack's class."
         if "trees" in baselines:
             yield "Unlike the model, the scikit-learn baseline learns from the attacks' labels."
+    if arm.too_rare:
+        yield f"These attacks have too few test flows to be left out in turn: {listed(arm.too_rare, 20)}."
     for doubt in doubts(arm):
         yield _CURVES[doubt]
     if baselines and any(recipe.private or recipe.flat().get("update_noise") for recipe in recipes):
