@@ -85,7 +85,6 @@ def make_sites(
     sites: int | None = None,
     split: str | None = None,
     test_fraction: float = 0.2,
-    fold: int | None = None,
     planting: Planting | None = None,
 ) -> dict[str, Holding]:
     """Each table is a site or, given `sites` or `split`, their rows are pooled and dealt."""
@@ -94,7 +93,7 @@ def make_sites(
     for name, flows in tables.items():
         # A lone table is split in the same way whatever its name.
         secret = site_secret(seed, name if len(tables) > 1 else "")
-        held[name] = site_holding(flows, recipe, test_fraction, secret, fold, planting)
+        held[name] = site_holding(flows, recipe, test_fraction, secret, planting)
     if sites is None and split is None:
         return held
     if len(held) > 1:

@@ -53,19 +53,18 @@ def site_holding(
     recipe: Recipe,
     test_fraction: float,
     seed: int,
-    fold: int | None = None,
     planting: Planting | None = None,
 ) -> Holding:
     """The rows that the recipe learns from."""
     if not recipe.data.planted:
-        return hold_out(flows, recipe, test_fraction, seed, fold)
+        return hold_out(flows, recipe, test_fraction, seed)
     planting = planting or Planting()
     planting = replace(planting, screen=planting.screen or runs.load_global(starter.RUN))
-    return planted_holding(flows, recipe, test_fraction, seed, planting, fold)
+    return planted_holding(flows, recipe, test_fraction, seed, planting)
 
 
 def planted_holding(
-    flows: Flows, recipe: Recipe, test_fraction: float, seed: int, planting: Planting, fold: int | None = None
+    flows: Flows, recipe: Recipe, test_fraction: float, seed: int, planting: Planting
 ) -> PlantedHolding:
     """The site's own flows are split by time, and the planted ones by episode. With no screen, none is set aside."""
     rng, about, screen = np.random.default_rng([seed, 17]), _about(flows), planting.screen
@@ -93,7 +92,7 @@ def planted_holding(
 
     # Episodes were planted in random order.
     places = np.concatenate([_places(given[taken] > 0), planted.episodes / planting.episodes])
-    parts = parts_of(places, recipe, test_fraction, fold)
+    parts = parts_of(places, recipe, test_fraction, fold=None)
     parts[sensors.without_evidence(values, labels)] = -1
     classes = (*CLASSES, ATTACK) if labels.max() == len(CLASSES) else CLASSES
     described = pl.concat([own.filter(taken), own.clear(len(planted.labels))])
