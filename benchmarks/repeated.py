@@ -6,6 +6,9 @@ import math
 import polars as pl
 
 DAY = 86_400
+_ETHERNET = 14
+# FIN, SYN, RST, PSH and ACK.
+_FLAGS = (1, 2, 4, 8, 16)
 
 
 def read_zeek(path):
@@ -42,4 +45,47 @@ def write_json(flows, path):
     counts = pl.col("^id.*_p$", "^.*_(bytes|pkts)$").cast(pl.Int64)
     flows = flows.with_columns(pl.col(pl.String).replace("-", None))
     flows.with_columns(counts, pl.col("duration").cast(pl.Float64), pl.col("ts").round(6)).write_ndjson(path)
+    return path
+
+
+def write_eve(flows, path):
+    """The same flows as Suricata's `flow` events, and no events of other kinds."""
+
+    def moment(seconds):
+        return pl.from_epoch((seconds * 1e6).round().cast(pl.Int64), "us").dt.strftime("%Y-%m-%dT%H:%M:%S%.6f+0000")
+
+    def count(name):
+        return pl.col(name).cast(pl.Int64, strict=False).fill_null(0)
+
+    def flags(letters):
+        bits = (pl.col("history").str.contains(f"[{each}]") * bit for each, bit in zip(letters, _FLAGS, strict=True))
+        return pl.sum_horizontal(bits).replace_strict({number: f"{number:02x}" for number in range(32)})
+
+    end = pl.col("ts") + pl.col("duration").cast(pl.Float64, strict=False).fill_null(0)
+    flow = pl.struct(
+        pkts_toserver=count("orig_pkts"),
+        pkts_toclient=count("resp_pkts"),
+        bytes_toserver=count("orig_ip_bytes") + _ETHERNET * count("orig_pkts"),
+        bytes_toclient=count("resp_ip_bytes") + _ETHERNET * count("resp_pkts"),
+        start=moment(pl.col("ts")),
+        end=moment(end),
+        state=pl.lit("closed"),
+        reason=pl.lit("timeout"),
+        alerted=False,
+    )
+    both = flags(("Ff", "SsHh", "Rr", "Dd", "AaDdHh"))
+    tcp = pl.struct(tcp_flags=both, tcp_flags_ts=flags("FSRDA"), tcp_flags_tc=flags("fhrda"))
+    events = flows.select(
+        timestamp=moment(end),
+        flow_id=pl.int_range(pl.len()) + 10**14,
+        event_type=pl.lit("flow"),
+        src_ip="id.orig_h",
+        src_port=count("id.orig_p"),
+        dest_ip="id.resp_h",
+        dest_port=count("id.resp_p"),
+        proto=pl.col("proto").str.to_uppercase(),
+        flow=flow,
+        tcp=pl.when(pl.col("proto") == "tcp").then(tcp),
+    )
+    events.write_ndjson(path)
     return path

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -66,7 +67,9 @@ def ranked(flows: pl.DataFrame, values: np.ndarray, fields: Sequence[Field], thr
     margin = pl.col("margin").cast(pl.Float64)
     if not set(FIELDS) <= set(fields):
         return flows.with_columns(actor="src", topic=pl.lit(""), scope=pl.lit(UNKNOWN), weight=margin - threshold)
-    known = pl.DataFrame({field.name: values[:, fields.index(field)] for field in FIELDS}, nan_to_null=True)
+    read = {name for rule in (_kind(), _scope(), _actor(), _topic()) for name in rule.meta.root_names()}
+    columns = {field.name: values[:, fields.index(field)].copy() for field in FIELDS if field.name in read}
+    known = pl.DataFrame(columns, nan_to_null=True)
     known = known.with_columns(flows["src"], flows["dst"], flows["kind"].cast(pl.String))
     known = known.with_columns(kind=_kind()).with_columns(scope=_scope())
     kind = pl.when(pl.col("scope") == NOISE).then(pl.lit(SCAN)).otherwise("kind")
@@ -88,6 +91,7 @@ def severity(priority: float) -> str:
     return next(name for name, least in SEVERITIES.items() if priority >= least)
 
 
+@cache
 def _kind() -> pl.Expr:
     """Some flows of a scan or a sweep look like other attacks. They must not become alerts of their own."""
     kind, port, brief = pl.col("kind"), pl.col("port_kind"), pl.col("flows") < _BRIEF_FLOWS
@@ -129,6 +133,7 @@ def _kind_of_calls() -> pl.Expr:
     )
 
 
+@cache
 def _scope() -> pl.Expr:
     kind, inside = pl.col("kind"), pl.col("src_inside") == 1
     accepted = pl.col("failed").fill_null(0) <= 0.5
@@ -146,11 +151,13 @@ def _scope() -> pl.Expr:
     )
 
 
+@cache
 def _actor() -> pl.Expr:
     one_of_many = (pl.col("scope") == FLOODED) & (pl.col("flows_minute") < pl.col("dst_flows_minute") / 10)
     return pl.when(one_of_many | (pl.col("scope") == NOISE)).then(pl.lit(INTERNET)).otherwise("src")
 
 
+@cache
 def _topic() -> pl.Expr:
     """What parts two behaviours of one source and kind.
 

@@ -40,8 +40,9 @@ class Source:
         self.paths = _paths(data)
         self.name = "the table" if self.paths is None else listed(map(shown, self.paths))
         self.notes = Notes()
-        self.converter = Converter(self.name, reading, self.notes, None if reading.labelled else reading.schema)
-        self._planner = Planner(reading)
+        wanted = None if reading.labelled else reading.schema
+        self.converter = Converter(self.name, reading, self.notes, wanted)
+        self._planner = Planner(reading, wanted)
         self._repeats = repeats
         self._before = repeats and repeats.copy()
         self._repeated = False

@@ -27,6 +27,8 @@ from fedids.flows.parsing.cells import by_code
 
 # Text that differs from flow to flow. A training table does without these, to save memory.
 KEYS = ("key", "community_id")
+# And scoring does without these.
+UNSCORED = ("src_payload", "dst_payload")
 _COUNTS = {"src_packets": "src_packets", "dst_packets": "dst_packets"}
 _COUNTS |= {"src_bytes": "src_ip_bytes", "dst_bytes": "dst_ip_bytes"}
 _LONGEST_SECONDS = 1e9

@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
+from fedids.compiling import compiled
 from fedids.wording import shown
 
 MISSING = ("", "-", "(empty)", "?", "na", "n/a", "#n/a", "nan", "null", "<na>")
@@ -84,8 +85,14 @@ def distinct_rows(cells: pl.DataFrame, codes: pl.DataFrame | None = None) -> tup
 def by_code(cells: pl.Series, codes: np.ndarray) -> pl.Series:
     """A cell for each code. A code that no cell has gets the first one."""
     rows = np.zeros(int(codes.max(initial=0)) + 1, np.uint32)
-    rows[codes] = np.arange(len(codes), dtype=np.uint32)
+    _note_rows(np.ascontiguousarray(codes), rows)
     return cells[rows]
+
+
+@compiled
+def _note_rows(codes: np.ndarray, rows: np.ndarray) -> None:
+    for row in range(len(codes)):
+        rows[codes[row]] = row
 
 
 def row_hashes(cells: pl.DataFrame) -> pl.Series:

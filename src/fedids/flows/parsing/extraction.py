@@ -14,8 +14,8 @@ from fedids.flows.formats import FORMATS
 from fedids.flows.formats.declare import NUMBER, SHARED_COLUMNS, Column, Format
 from fedids.flows.formats.generic import GROUP
 from fedids.flows.formats.nfstream import NFSTREAM_IP
-from fedids.flows.parsing.about import KEYS, described_by
-from fedids.flows.parsing.cells import CODES, distinct_rows
+from fedids.flows.parsing.about import KEYS, UNSCORED, described_by
+from fedids.flows.parsing.cells import CODES, by_code, distinct_rows
 from fedids.flows.table import key
 
 Expressions = dict[str, pl.Expr]
@@ -48,15 +48,25 @@ class Extraction:
         return {"format": self.format.name, "columns": list(self.names), "ip_bytes": self.format is NFSTREAM_IP}
 
     def narrowed(self, wanted: Sequence[Field]) -> "Extraction":
-        """With only the features that are `wanted`. If one is lacking all stay, for the error to go by."""
+        """With only what scoring by `wanted` reads. If one is lacking all stay, for the error to go by."""
         keys = {field.key for field in wanted if field.group not in ENRICHED}
         features = {field: value for field, value in self.features.items() if field.key in keys}
-        return replace(self, features=features) if len(features) == len(keys) else self
+        if len(features) != len(keys):
+            return self
+        about = {name: value for name, value in self.about.items() if name not in UNSCORED}
+        tests = [*self.cautions.values(), *([] if self.only is None else [self.only])]
+        needs = inputs(*features.values(), *about.values(), *tests, *self.fill.values())
+        return replace(self, features=features, about=about, needs=self.needs if self.format.one_way else needs)
 
     def compute(self, cells: pl.DataFrame, fields: Sequence[Field]) -> tuple[np.ndarray, pl.DataFrame]:
         """The values, stored column by column, and `about`. `fields` brings the collected vocabularies."""
         collected = {str(i): _code(pl.col(f.name), f.vocabulary) for i, f in enumerate(fields) if f.collected}
-        results = cells.select(**self._on_each_row, **collected).to_dict()
+        coded = {side: codes for side in ("src", "dst") if (codes := self.codes(cells, side)) is not None}
+        on_each_row = {name: value for name, value in self._on_each_row.items() if name not in coded}
+        results = cells.select(**on_each_row, **collected).to_dict()
+        for side, own in coded.items():
+            addresses = by_code(cells[inputs(self.about[side]).pop()], own)
+            results[side] = addresses.to_frame().select(self.about[side]).to_series()[own]
         of_words: dict[str, pl.Series] = {}
         if self._on_words:
             codes = cells[[CODES + name if CODES + name in cells else name for name in self._words]]
@@ -74,7 +84,7 @@ class Extraction:
 
     def codes(self, cells: pl.DataFrame, about: str) -> np.ndarray | None:
         """Those of a column of `about`, if it follows from one column that has them."""
-        names = [CODES + name for name in inputs(self.about[about])]
+        names = [CODES + name for name in inputs(self.about[about])] if about in self.about else []
         return cells[names[0]].to_numpy() if len(names) == 1 and names[0] in cells else None
 
     @cached_property

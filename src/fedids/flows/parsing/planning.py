@@ -1,10 +1,12 @@
 """Which format a file is in, which of its columns are parsed, and what for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
 from fedids.errors import InputError
+from fedids.fields import Field
 from fedids.flows.formats import generic, nfstream, recognise
 from fedids.flows.formats.declare import LABEL, Format
 from fedids.flows.formats.routers import SURICATA_NETFLOW
@@ -45,8 +47,10 @@ class Selection:
 class Planner:
     """Works this out once for each layout, however many of a source's files have it."""
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, reading: Reading, wanted: Sequence[Field] | None = None) -> None:
+        """With `wanted`, a sensor's columns are parsed only if scoring by those fields reads them."""
         self.reading = reading
+        self._wanted = wanted
         self._selections: dict[object, Selection] = {}
         # The declarations of somebody's own tables, by the keys of their columns.
         self._tables: dict[frozenset[str], Format] = {}
@@ -117,7 +121,7 @@ class Planner:
             extraction.dropped.pop(name, None)
         self._check_has_features(file, extraction, names)
 
-        needs = extraction.needs
+        needs = (extraction.narrowed(self._wanted) if self._wanted and format.sensor else extraction).needs
         if reading.labelled and format is SURICATA:
             needs = needs | set(WaitingAlerts.INPUTS)
         elif reading.labelled:

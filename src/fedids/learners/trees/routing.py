@@ -5,6 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from fedids.compiling import compiled
+from fedids.compiling.steps import LANES, add_lanes
 from fedids.learners.trees.bins import BINS
 from fedids.learners.trees.forest import FIELD, LEAF, LOW, MOST_SPLITS, SPAN
 
@@ -48,6 +49,7 @@ def _bin(
     for start in range(0, len(values), _BLOCK):
         stop = start + _BLOCK if start + _BLOCK < len(values) else len(values)
         for field in range(len(edges)):
+            if_missing = missing[field]
             for row in range(np.uint64(start), np.uint64(stop)):
                 value = values[row, field]
                 below = np.uint64(edges_below[field, bits[row, field] >> np.uint32(16)])
@@ -55,8 +57,9 @@ def _bin(
                 below += np.uint64(edges[field, below] < value)
                 while edges[field, below] < value:
                     below += np.uint64(1)
-                found = missing[field] if np.isnan(value) else np.uint8(below + np.uint64(1))
-                columns[field, np.uint64(first) + row] = found
+                # All ones for a missing value. A branch here would often be guessed wrong.
+                mask = np.uint8(0) - np.uint8(value != value)
+                columns[field, np.uint64(first) + row] = if_missing & mask | np.uint8(below + np.uint64(1)) & ~mask
 
 
 @compiled
@@ -94,8 +97,16 @@ def _route(columns: np.ndarray, splits: np.ndarray, done: int, reached: np.ndarr
 
 def add_trees(columns: np.ndarray, sizes: np.ndarray, splits: np.ndarray, leaves: np.ndarray, sums: np.ndarray) -> None:
     """Adds each flow's leaves to its row of `sums`."""
+    outputs = leaves.shape[1]
+    # Several outputs are added LANES at a time, so they are filled up to a multiple of that.
+    lacking = 0 if outputs == 1 else -outputs % LANES
+    filled = np.pad(sums, ((0, 0), (0, lacking))) if lacking else sums
+    leaves = np.pad(leaves, ((0, 0), (0, lacking))) if lacking else leaves
+    assert leaves.dtype == np.int16 and sums.dtype == np.int32 and sums.shape[1] == outputs
     arrays = map(np.ascontiguousarray, (columns, sizes, splits, leaves))
-    _add_trees(*arrays, sums, np.empty(_ROUTED, np.uint8), np.empty(MOST_SPLITS + 1, np.uint8))
+    _add_trees(*arrays, filled, np.empty(_ROUTED, np.uint8), np.empty(MOST_SPLITS + 1, np.uint8))
+    if lacking:
+        sums[:] = filled[:, :outputs]
 
 
 @compiled
@@ -116,13 +127,14 @@ def _add_trees(
             for row in range(len(block)):
                 reached[row] = 0
             _route_block(columns, start, splits[first : first + sizes[tree]], np.int64(0), reached, entered)
-            own = leaves[first + tree :]
+            own = np.uint64(first + tree)
             if outputs == 1:
                 for row in range(len(block)):
-                    block[row, 0] += own[reached[row], 0]
+                    block[row, 0] += leaves[own + reached[row], 0]
             else:
                 for row in range(len(block)):
-                    leaf = reached[row]
-                    for output in range(outputs):
-                        block[row, output] += own[leaf, output]
+                    total = np.int64(block.ctypes.data) + row * block.strides[0]
+                    leaf = np.int64(leaves.ctypes.data) + (first + tree + reached[row]) * leaves.strides[0]
+                    for lane in range(0, outputs, LANES):
+                        add_lanes(total + 4 * lane, leaf + 2 * lane)
             first += sizes[tree]

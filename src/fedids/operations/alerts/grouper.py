@@ -55,10 +55,12 @@ class Grouper:
         """
         if flows.is_empty():
             return []
-        flows = prepared(flows, values[flows["index"].to_numpy()], fields, threshold)
+        flows = prepared(flows, values.take(flows["index"].to_numpy(), axis=0), fields, threshold)
         members = self._place(flows, values)
         sizes = [sum(map(len, runs)) for runs in members.values()]
-        flows = flows[list(READ)][np.concatenate([run for runs in members.values() for run in runs])]
+        flows = flows[list(READ)]
+        if len(members) > 1:
+            flows = flows[np.concatenate([run for runs in members.values() for run in runs])]
         batch, news, earlier = Batch(flows, sizes), [], []
         for span, part in zip(members, batch.parts(), strict=True):
             growth = self._growth(span)

@@ -23,7 +23,7 @@ _TABLES = {
     "public": (1 << 19, records.PUBLIC),
 }
 # The values of so many flows stay in the cache from one table to the next.
-_BLOCK = 8192
+_BLOCK = 16_384
 # What a failed call says for its destination being inside, where an accepted one says 1.
 _FAILED_PARTNER = 0.1
 log = logging.getLogger("fedids")

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fedids.compiling import compiled
+from fedids.compiling.steps import fetch_ahead
 
 WAYS = 8
 GAPS = 16
@@ -14,6 +15,8 @@ SAME_CALL = 0.25
 # up to a most. A burst of flows earns nothing, so a busy browser cannot keep a new beacon out.
 _CREDIT, _MOST_CREDIT = 4, 6 * 3600
 _INSIDE_CREDIT = 3600
+# Tables are far larger than the cache, so the memory of the flow so many places on is asked for early.
+_AHEAD = 12
 _NO_GAP = 2**31 - GAPS
 
 # One entry of a table's index. `record` counts from 1, and is 0 where the entry is free.
@@ -33,6 +36,14 @@ def hash_texts(text: np.ndarray, lengths: np.ndarray, keys: np.ndarray) -> None:
 
 
 @compiled
+def _fetch_row(table: np.ndarray, row: int) -> None:
+    start = np.int64(table.ctypes.data) + row * table.strides[0]
+    fetch_ahead(start)
+    fetch_ahead(start + 64)
+    fetch_ahead(start + 128)
+
+
+@compiled
 def find(
     index: np.ndarray,
     used: int,
@@ -49,6 +60,8 @@ def find(
     early where the index needs to grow.
     """
     for i in range(len(keys)):
+        if i + _AHEAD < len(keys):
+            _fetch_row(index, np.int64(keys[i + _AHEAD] >> np.uint64(1)) & (len(index) - 1))
         bucket, now = np.int64(keys[i] >> np.uint64(1)) & (len(index) - 1), seconds[i]
         way, least = 0, 1 << 62
         for candidate in range(WAYS):
@@ -99,6 +112,8 @@ def time_calls(
     # which turn it is replaced. A place that holds no gap yet sorts last, and reads as NaN.
     since, number, first = 0, 1, 2
     for i in range(len(records)):
+        if i + _AHEAD < len(records):
+            _fetch_row(cells, records[i + _AHEAD])
         record, new = records[i], silences[i] == np.inf
         # The key's clock stands at its latest flow's second. Times are told from there, so that float32 is enough.
         moved = np.float32(0) if new or silences[i] < 0 else silences[i]

@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
+from fedids.compiling.steps import WIDE
 from fedids.flows.parsing.layouts import Parsed, Wanted
 from fedids.flows.parsing.scanning import columns
 from fedids.flows.parsing.scanning.spans import FLAWED, OPEN, UNSET, cut_delimited, cut_json
-from fedids.flows.parsing.scanning.wide import WIDE, hash_of
+from fedids.flows.parsing.scanning.wide import hash_of
 
 # Nobody can craft many texts that fall on one place of a table.
 _SEED = np.uint64(secrets.randbits(64))

@@ -3,7 +3,8 @@
 import numpy as np
 
 from fedids.compiling import compiled
-from fedids.flows.parsing.scanning.wide import WIDE, Text, byte_at, hashed, lowest_bit, places_of, text_of, word_at
+from fedids.compiling.steps import WIDE, lowest_bit
+from fedids.flows.parsing.scanning.wide import Text, byte_at, hashed, places_of, text_of, word_at
 
 _LINE_END, _SPACE, _QUOTE, _BACKSLASH, _COMMA, _COLON, _DASH = b'\n "\\,:-'
 _OBJECT, _END_OBJECT, _ARRAY, _END_ARRAY = b"{}[]"

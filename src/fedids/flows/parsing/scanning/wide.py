@@ -1,17 +1,15 @@
-"""Steps of compiled loops that take many bytes of a text at once. Numba has no words for them, so they are in LLVM's.
+"""Steps of compiled loops that take many bytes of a text at once.
 
 A text is given as its address and its size, since Numba counts references to an array at each call, which costs more
 than the step. It must have at least WIDE bytes. The wide steps stop at its end.
 """
 
-from typing import Any
-
 import numpy as np
 
-from fedids.compiling import compiled, intrinsic
+from fedids.compiling import compiled
+from fedids.compiling.steps import WIDE, equal_bytes, number_at
 
 Text = tuple[int, int]
-WIDE = 64
 _MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
@@ -21,45 +19,10 @@ def text_of(content: np.ndarray) -> Text:
     return np.int64(content.ctypes.data), len(content)
 
 
-@intrinsic
-def _load(typing: Any, address: Any, kind: Any) -> Any:
-    from numba import types
-
-    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        pointer = context.get_value_type(signature.return_type).as_pointer()
-        return builder.load(builder.inttoptr(given[0], pointer), align=1)
-
-    return kind.instance_type(types.int64, kind), generate
-
-
-@intrinsic
-def _equal(typing: Any, address: Any, byte: Any) -> Any:
-    from llvmlite import ir
-    from numba import types
-
-    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        wide, places = (ir.VectorType(ir.IntType(bits), WIDE) for bits in (8, 32))
-        one = builder.insert_element(wide(ir.Undefined), given[1], places.element(0))
-        every = builder.shuffle_vector(one, one, places(None))
-        found = builder.load(builder.inttoptr(given[0], wide.as_pointer()), align=1)
-        return builder.bitcast(builder.icmp_unsigned("==", found, every), ir.IntType(WIDE))
-
-    return types.uint64(types.int64, types.uint8), generate
-
-
-@intrinsic
-def lowest_bit(typing: Any, bits: Any) -> Any:
-    """Its place, or 64 if there is none."""
-    from llvmlite import ir
-    from numba import types
-
-    return types.int64(types.uint64), lambda _, builder, __, given: builder.cttz(given[0], ir.IntType(1)(0))
-
-
 @compiled
 def byte_at(text: Text, at: int) -> np.uint8:
     """The caller stops at the line end with which the text ends."""
-    return _load(text[0] + at, np.uint8)
+    return number_at(text[0] + at, np.uint8)
 
 
 @compiled
@@ -67,7 +30,7 @@ def places_of(text: Text, start: int, byte: int) -> np.uint64:
     """A bit for each of the WIDE bytes from `start` on, which is set where `byte` stands."""
     address, length = text
     at = start if start < length - WIDE else length - WIDE
-    return _equal(address + at, byte) >> np.uint64(start - at)
+    return equal_bytes(address + at, byte) >> np.uint64(start - at)
 
 
 @compiled
@@ -76,7 +39,7 @@ def word_at(text: Text, start: int, stop: int) -> np.uint64:
     address, length = text
     at = start if start < length - 8 else length - 8
     size = stop - start if stop - start < 8 else 8
-    return _load(address + at, np.uint64) >> np.uint64(8 * (start - at)) & _MASKS[np.uint64(size)]
+    return number_at(address + at, np.uint64) >> np.uint64(8 * (start - at)) & _MASKS[np.uint64(size)]
 
 
 @compiled
