@@ -7,7 +7,7 @@ from scipy.special import log_softmax
 import fedids
 from fedids.learners.networks.network import join
 from fedids.learners.networks.objectives import Given, Objective
-from fedids.learners.networks.private import clipped_sum
+from fedids.learners.networks.private import Clipping
 from fedids.learners.networks.site.view import View
 from fedids.models.layers import Mode
 from fedids.parts import Loss
@@ -77,7 +77,7 @@ class Leaky(Loss):
 
 def private_sum(loss, clip):
     objective, parameters = Objective(NETWORK, loss), NETWORK.split(OWN)[0]
-    return jax.jit(lambda x, y: join(clipped_sum(objective, parameters, x, y, GIVEN, np.uint32(0), clip)))
+    return jax.jit(lambda x, y: join(Clipping(objective, parameters, GIVEN, clip).sum(x, y, np.uint32(0))))
 
 
 def test_under_epsilon_no_loss_lets_one_row_move_the_sum_by_more_than_the_clip():

@@ -17,7 +17,8 @@ from fedids.recipes.schema import Recipe
 
 def hide(answers: Mapping[str, Answer], recipe: Recipe) -> tuple[dict[str, Answer], Callable[[Transport], Summer]]:
     """The sites' answers, wrapped for one run, and a way to sum them over a transport to those."""
-    aggregation, sites = recipe.summing.aggregation, len(answers)
+    aggregation = recipe.summing.aggregation
+    sites = len(answers)
     if aggregation == "plain":
         return dict(answers), PlainSums
     if sites < FEWEST:

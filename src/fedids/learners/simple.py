@@ -105,7 +105,8 @@ class _Site:
             raise ValueError("the model does not fit the learner") from error
 
     def answer(self, question: Question) -> Arrays:
-        learner, classes = _learner(self.plan), len(self.plan.classes)
+        learner = _learner(self.plan)
+        classes = len(self.plan.classes)
         answer = _empty_answer(self.plan, question.arrays)
         if len(self.local.train):
             rows = SiteRows(*self._train, classes, np.random.default_rng([self.local.secret, question.round]))
@@ -150,7 +151,8 @@ def _probabilities(learner: SimpleLearner, model: Arrays, values: np.ndarray, sh
 
 def _empty_answer(plan: Plan, model: Arrays) -> Arrays:
     """The shapes and types of an answer, found by summarising made-up rows."""
-    rng, classes = np.random.default_rng(0), len(plan.classes)
+    rng = np.random.default_rng(0)
+    classes = len(plan.classes)
     labels = np.arange(classes, dtype=np.int16).repeat(_MADE_UP_ROWS_OF_A_CLASS)
     values = rng.integers(2, size=(len(labels), len(plan.fields))).astype(np.float32)
     sums = _summable(_learner(plan).summarise(_arrays(model), SiteRows(values, labels, classes, rng)))

@@ -20,10 +20,13 @@ class Cnn(eqx.Module):
     head: Perceptron
 
     def __init__(self, inputs: int, outputs: int, layers: Layers, rng: np.random.Generator):
-        self.convolutions, channels, length = [], 1, inputs
+        self.convolutions = []
+        channels = 1
+        length = inputs
         for filters in FILTERS:
             self.convolutions.append(Hidden(2 * STRIDE * channels, filters, layers.changed(dropout=0), rng))
-            channels, length = filters, -(-length // STRIDE)
+            channels = filters
+            length = -(-length // STRIDE)
         self.head = Perceptron((length * channels, *layers.hidden, outputs), layers, rng)
 
     def __call__(self, x: jax.Array, mode: Mode) -> jax.Array:

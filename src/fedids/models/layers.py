@@ -59,7 +59,8 @@ class Mode:
         """Batch normalisation. Mean squares are kept, not variances, because only those average over sites."""
         if self.training:
             axes = tuple(range(x.ndim - 1))
-            mean, square = x.mean(axes), jnp.square(x).mean(axes)
+            mean = x.mean(axes)
+            square = jnp.square(x).mean(axes)
         else:
             mean, square = self.statistics[len(self.batch_statistics)]
         self.batch_statistics.append(jnp.stack([mean, square]))

@@ -52,7 +52,8 @@ class LayerNorm(eqx.Module):
     bias: np.ndarray
 
     def __init__(self) -> None:
-        self.gain, self.bias = np.ones(WIDTH, np.float32), np.zeros(WIDTH, np.float32)
+        self.gain = np.ones(WIDTH, np.float32)
+        self.bias = np.zeros(WIDTH, np.float32)
 
     def __call__(self, x: jax.Array) -> jax.Array:
         x = x - x.mean(axis=1, keepdims=True)

@@ -18,7 +18,7 @@ from fedids.learners.interface import Question
 from fedids.learners.networks.coordinator.state import NetworkState
 from fedids.learners.networks.network import join, network_for
 from fedids.learners.networks.objectives import Given, Objective
-from fedids.learners.networks.private import clipped_sum
+from fedids.learners.networks.private import Clipping
 from fedids.learners.networks.questions import TRAIN_STEP, Statistic, Train
 from fedids.models.layers import Mode
 from fedids.recipes.layers import Layers
@@ -43,14 +43,15 @@ def test_the_clipped_sum_equals_clipping_each_rows_own_gradient():
     gradients = np.asarray(jax.jit(jax.vmap(own))(x, y))[y >= 0]
     lengths = np.linalg.norm(gradients, axis=1, keepdims=True)
     assert lengths.min() < 2 < lengths.max()
-    ours = jax.jit(lambda: join(clipped_sum(objective, parameters, x, y, Given(), np.uint32(0), 2)))()
+    ours = jax.jit(lambda: join(Clipping(objective, parameters, Given(), 2).sum(x, y, np.uint32(0))))()
     np.testing.assert_allclose(ours, (gradients * np.minimum(1, 2 / lengths)).sum(axis=0), atol=1e-5)
 
 
 def test_a_row_that_overflows_adds_nothing_to_the_clipped_sum():
     network = network_for("mlp", Layers(hidden=(7, 5)), 6, 3)
     parameters, x = network.split(network.initial(0))[0], np.random.default_rng(0).random((4, 6), np.float32)
-    total = jax.jit(lambda x, y: join(clipped_sum(Objective(network), parameters, x, y, Given(), np.uint32(0), 2)))
+    clipping = Clipping(Objective(network), parameters, Given(), 2)
+    total = jax.jit(lambda x, y: join(clipping.sum(x, y, np.uint32(0))))
     for value in (np.nan, np.inf, 1e30):
         spoilt = np.where(np.arange(4)[:, None] == 3, np.float32(value), x)
         np.testing.assert_allclose(total(spoilt, np.array([0, 1, 2, 0])), total(x, np.array([0, 1, 2, -1])), atol=1e-6)

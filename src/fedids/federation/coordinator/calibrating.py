@@ -33,7 +33,8 @@ def calibrated(line: Line, state: State, model: Model) -> Calibrated:
     if state.plan.recipe.data.planted:
         return _within_budget(line, state, model)
     plan, recipe = state.plan, state.plan.recipe
-    alert_fpr, calibration = recipe.scoring.alert_fpr, Calibration(profile=state.profile)
+    alert_fpr = recipe.scoring.alert_fpr
+    calibration = Calibration(profile=state.profile)
 
     def tally(calibration: Calibration, agreed: Consensus | None) -> Total:
         task = Evaluate(plan=plan, model=model, part="validation", calibration=calibration, consensus=agreed)
@@ -42,12 +43,15 @@ def calibrated(line: Line, state: State, model: Model) -> Calibrated:
     agreed = agree_on_threshold(line, state, Vote(plan=plan, model=model))
     sums = tally(calibration, agreed).sums
     if recipe.scoring.even_odds and recipe.needs_labels and (shift := even_odds(sums["margins"])):
-        shifted = calibration.replace(shift=shift), _moved(agreed, shift)
+        shifted = calibration.replace(shift=shift)
         # Masked sites refuse this second sum if one of them has dropped out since the first.
-        if (total := tally(*shifted)).counted:
-            (calibration, agreed), sums = shifted, total.sums
+        if (total := tally(shifted, _moved(agreed, shift))).counted:
+            calibration = shifted
+            agreed = _moved(agreed, shift)
+            sums = total.sums
 
-    before, calibration = calibration.shift, calibrate(calibration, recipe, sums["margins"][0])
+    before = calibration.shift
+    calibration = calibrate(calibration, recipe, sums["margins"][0])
     if recipe.scoring.class_thresholds:
         calibration = calibration.replace(offsets=class_offsets(sums["versus"]))
     notes = []
@@ -61,14 +65,16 @@ def calibrated(line: Line, state: State, model: Model) -> Calibrated:
 
 def _within_budget(line: Line, state: State, model: Model) -> Calibrated:
     """The starter's threshold, or the median of the sites' own if that is higher. No few sites can lift a median."""
-    budget, expected = state.plan.recipe.scoring.alert_budget, Expected({"thresholds": np.zeros(BINS + 1, np.int64)})
+    budget = state.plan.recipe.scoring.alert_budget
+    expected = Expected({"thresholds": np.zeros(BINS + 1, np.int64)})
     votes = line.insist(Vote(plan=state.plan, model=model), expected, state.suspects).sums["thresholds"]
     rates = raised_rates(runs.load_global(starter.RUN).calibration, votes, budget)
     return Calibrated(budgeted(Calibration(profile=state.profile), rates, budget), None, [])
 
 
 def _under_privacy(line: Line, state: State, model: Model) -> Calibrated:
-    recipe, calibration = state.plan.recipe, Calibration(profile=state.profile)
+    recipe = state.plan.recipe
+    calibration = Calibration(profile=state.profile)
     total = line.insist(Vote(plan=state.plan, model=model), Expected({"margins": np.zeros(noised.SHAPE, np.int64)}))
     if not total.counted:
         return Calibrated(calibration, None, ["No site sent margins, so the global detector alerts at a score of 0.5."])

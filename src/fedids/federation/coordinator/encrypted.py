@@ -25,7 +25,8 @@ class EncryptedSums:
 
     def _total(self, hidden: HiddenSum, tasks: Mapping[str, Summed]) -> Total:
         hidden.require(tasks, FEWEST)
-        layout, length = fixed_point.layout(hidden.expected.template), fixed_point.length(hidden.expected.template)
+        layout = fixed_point.layout(hidden.expected.template)
+        length = fixed_point.length(hidden.expected.template)
         asked = {site: Encrypt(task=task, sites=len(tasks)) for site, task in tasks.items()}
         added: list = []
         counted = []

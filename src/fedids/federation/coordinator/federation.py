@@ -44,11 +44,14 @@ class Coordinator:
 
     def train(self, state: State) -> Iterator[State]:
         """The state after each round. Save it before asking for the next."""
-        half, transport = _half(state.plan), self.transport
+        half = _half(state.plan)
+        transport = self.transport
         while not state.finished:
             review_if_due(self._line, state)
             sites = RoundSites(self._line, state.plan, state.round + 1, state.standings, state.suspects)
-            began, up, down = time.perf_counter(), transport.bytes_up, transport.bytes_down
+            began = time.perf_counter()
+            up = transport.bytes_up
+            down = transport.bytes_down
             result = half.round(sites, state.learnt)
             if result.rolled_back:
                 log.warning("Round %d: the model was wrecked, so it is back at the last good one.", sites.round)

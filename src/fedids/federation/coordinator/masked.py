@@ -55,7 +55,8 @@ class MaskedSums:
         shared = _relay(hidden, Share(keys=keys), keys, 2 * shamir.SHARE_BYTES)
         hidden.require(shared, quorum)
 
-        words, survivors = np.zeros(fixed_point.length(hidden.expected.template), fixed_point.WORD), []
+        words = np.zeros(fixed_point.length(hidden.expected.template), fixed_point.WORD)
+        survivors = []
         asked = {site: Mask(boxes=boxes) for site, boxes in shared.items()}
         for site, reply in hidden.ask(asked, Masked, lambda _, reply: hidden.words_fault(reply.words)):
             words += reply.words
@@ -79,7 +80,8 @@ class MaskedSums:
 
     def _gather_keys(self, hidden: HiddenSum, tasks: Mapping[str, Summed]) -> dict[str, Keys]:
         begun = {site: Begin(task=task, cohort=hidden.cohort) for site, task in tasks.items()}
-        layout, probe = fixed_point.layout(hidden.expected.template), X25519PrivateKey.generate()
+        layout = fixed_point.layout(hidden.expected.template)
+        probe = X25519PrivateKey.generate()
 
         def fault(site: str, keys: Keys) -> str | None:
             if self.roster is not None and not keys.signed_by(site, begun[site].terms(), self.roster):
@@ -89,7 +91,9 @@ class MaskedSums:
                 masks.agree(probe, keys.channel_key)
             except ValueError:
                 return MALFORMED
-            return WRONG_LAYOUT if keys.layout != layout else MALFORMED if keys.needs > len(tasks) else None
+            if keys.layout != layout:
+                return WRONG_LAYOUT
+            return MALFORMED if keys.needs > len(tasks) else None
 
         return dict(hidden.ask(begun, Keys, fault))
 

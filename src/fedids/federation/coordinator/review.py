@@ -21,7 +21,7 @@ _LEAST_ROUNDS = 5
 def review_if_due(line: Line, state: State) -> None:
     plan, recipe = state.plan, state.plan.recipe
     interim = learner_named(recipe.learner_name).interim
-    due = state.round == min(_ROUND, recipe.rounds // 3) >= _LEAST_ROUNDS
+    due = state.round == min(_ROUND, recipe.rounds // 3) and state.round >= _LEAST_ROUNDS
     # Planted attacks have no wrong labels, and a site's odd but harmless flows are just what it has to teach.
     if not due or interim is None or recipe.data.planted:
         return

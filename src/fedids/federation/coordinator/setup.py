@@ -85,7 +85,8 @@ def _implied(recipe: Recipe) -> Earlier | None:
 
 def _check_inherited(recipe: Recipe, earlier: Earlier) -> None:
     """An earlier run's model is taken as it is, so what shaped it cannot change."""
-    now, then = recipe.flat(), earlier.recipe.flat()
+    now = recipe.flat()
+    then = earlier.recipe.flat()
     if changed := [
         key
         for key in ("model", "planted", "features", *recipe.learner.inherited())
@@ -113,7 +114,8 @@ def _going_on(plan: Plan, beginning: Beginning, earlier: Detector, notes: list[s
 def _histogram(line: Line, plan: Plan) -> np.ndarray:
     nothing = np.zeros((0, len(plan.fields)), np.float32)
     zeros = grid.count(nothing, plan.fields, grid.COARSE if plan.recipe.private else grid.FINE)
-    task, expected = Summarise(plan=plan, statistic="histogram"), Expected({"histogram": zeros})
+    task = Summarise(plan=plan, statistic="histogram")
+    expected = Expected({"histogram": zeros})
     if not plan.recipe.private:
         # It only gives the usual values, so a run can do without it.
         return line.insist(task, expected).sums["histogram"]

@@ -80,7 +80,8 @@ class State(Record):
         return Progress(self.round, self.plan.recipe.rounds, self.history[-1])
 
     def after(self, result: RoundResult, record: RoundRecord) -> "State":
-        total, standings = result.total, dict(self.standings)
+        total = result.total
+        standings = dict(self.standings)
         weights = sum(weight for weight, _ in total.sizes.values()) or 1
         lengths = sum(length for _, length in total.sizes.values()) or 1
         for site in total.counted:

@@ -51,7 +51,8 @@ def check_affordable(kit: Path, policy: Policy, recipe: Recipe) -> None:
 
 def balance(kit: Path, policy: Policy, recipe: Recipe) -> Balance:
     """`recipe` is a private one, and stands for the runs to come."""
-    spent, delta = _spent(kit), policy.delta if policy.epsilon else recipe.privacy.delta
+    spent = _spent(kit)
+    delta = policy.delta if policy.epsilon else recipe.privacy.delta
     epsilon = epsilon_of(spent, delta) if spent.any() else 0.0
     if not policy.epsilon:
         return Balance(epsilon, None, None)

@@ -76,7 +76,8 @@ class Training:
         return recipe
 
     def offer(self, roster: Roster, saved: Checkpoint | None, cycle: int = 0) -> Offer:
-        recipe, sites = self.recipe_for(saved), len(roster.sites)
+        recipe = self.recipe_for(saved)
+        sites = len(roster.sites)
         masked = recipe.summing.hidden
         # The roster may grow between cycles, and the floor with it.
         quorum = max(self.quorum or min(sites, FEWEST), floor(recipe, sites) if masked else 1)
@@ -90,7 +91,8 @@ class Training:
 
     def check(self, roster: Roster, saved: Checkpoint | None) -> None:
         """Raise now what would otherwise come out once the sites have read their logs."""
-        recipe, sites = self.recipe_for(saved), len(roster.sites)
+        recipe = self.recipe_for(saved)
+        sites = len(roster.sites)
         if not recipe.summing.hidden:
             log.warning("This run is not masked, so the coordinator sees each site's update. All must allow that.")
         elif self.quorum is not None and self.quorum < (least := floor(recipe, sites)):

@@ -43,7 +43,8 @@ def join(
     on_round: Callable[[Progress], None] = lambda progress: None,
 ) -> RunMetrics:
     """Goes on with `out` if an earlier join left it unfinished."""
-    kit, path = site_kit(kit_folder), out / WORKING / MEMBERSHIP
+    kit = site_kit(kit_folder)
+    path = out / WORKING / MEMBERSHIP
     policy = load_policy(kit_folder / POLICY)
     secret = secrets.randbits(128) if seed is None else site_secret(seed, kit.name)
     membership = Membership.load(path) if path.exists() else Membership(key=kit.public_key, secret=secret)

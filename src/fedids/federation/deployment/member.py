@@ -90,7 +90,9 @@ class Member:
 
     def accept(self, offer: Offer) -> Guard:
         """Tasks pass the policy, then masking, and only then reach the rows."""
-        recipe, known, terms = offer.recipe, self.membership, (offer.run, offer.recipe)
+        recipe = offer.recipe
+        known = self.membership
+        terms = (offer.run, offer.recipe)
         if known.trained and terms != (known.run, known.recipe):
             raise InputError(
                 f"{self.working.parent} is part of another run. To join this one, choose a new folder for --out."
@@ -113,7 +115,8 @@ class Member:
             roster=self.kit.roster.keys,
             min_sites=self.policy.min_sites,
         )
-        self._accepted, self._notes = (terms, Guard(self.policy, recipe, masking.answer)), None
+        self._accepted = (terms, Guard(self.policy, recipe, masking.answer))
+        self._notes = None
         return self._accepted[1]
 
     def _answer(self, site: Site, offer: Offer, task: Message) -> Message:

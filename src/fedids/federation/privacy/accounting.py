@@ -105,7 +105,8 @@ class Ledger:
         self.spending = Spending.load(path) if path and path.exists() else Spending()
 
     def charge(self, split: str, part: Part, amount: np.ndarray) -> None:
-        key, spent = f"{split}/{part}", self.spending.spent
+        key = f"{split}/{part}"
+        spent = self.spending.spent
         after = self.spending.replace(spent=spent | {key: spent.get(key, 0) + amount})
         if epsilon_of(after.total(), self.delta) > self.epsilon:
             raise BudgetSpent

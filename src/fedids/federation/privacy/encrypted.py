@@ -36,7 +36,8 @@ class Key:
         return Key(import_extra("tenseal", "he").context_from(content, n_threads=1))
 
     def encrypt(self, words: np.ndarray) -> tuple[bytes, ...]:
-        tenseal, halves = import_extra("tenseal", "he"), words.view("<u4").astype(np.float64)
+        tenseal = import_extra("tenseal", "he")
+        halves = words.view("<u4").astype(np.float64)
         return tuple(
             tenseal.ckks_vector(self.context, halves[start : start + _SLOTS].tolist()).serialize()
             for start in range(0, len(halves), _SLOTS)

@@ -47,7 +47,8 @@ def layout(arrays: Mapping[str, np.ndarray]) -> bytes:
 
 def encode(arrays: Mapping[str, np.ndarray], sites: int) -> np.ndarray:
     """Raises ValueError for a value that is not finite, or too large for a sum over this many sites."""
-    words, start = np.empty(length(arrays), _SIGNED), 0
+    words = np.empty(length(arrays), _SIGNED)
+    start = 0
     # In a sum, this word counts the sites.
     words[-1] = 1
     for name, array in sorted(arrays.items()):
@@ -74,7 +75,8 @@ def decode(words: np.ndarray, template: Mapping[str, np.ndarray], sites: int, ad
     """The arrays in a sum of `added` vectors. Raises ValueError if a mask is left on it."""
     if words[-1] != added:
         raise ValueError("the sum is garbled")
-    arrays, start = {}, 0
+    arrays = {}
+    start = 0
     for name, zeros in sorted(template.items()):
         limbs, fraction = _format(zeros)
         rows = words[start : start + limbs * zeros.size].view(_SIGNED).reshape(limbs, zeros.size)

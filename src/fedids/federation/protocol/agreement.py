@@ -72,8 +72,10 @@ def check_classes(names: set[str]) -> None:
             "without labels: with --recipe behaviour on sensor logs, or with --recipe autoencoder on any table."
         )
     if BENIGN not in names or len(names) == 1:
-        lacking, remedy = ("attack", ", or use --recipe autoencoder") if BENIGN in names else ("benign", "")
+        if BENIGN in names:
+            remedy = "Add attack flows, or use --recipe autoencoder."
+        else:
+            remedy = "Add benign flows, or name the normal class with --benign."
         raise InputError(
-            f"The labels hold only {listed(sorted(names))}, so there is one class only or no normal traffic. "
-            f"Add {lacking} flows{remedy or ', or name the normal class with --benign'}."
+            f"The labels hold only {listed(sorted(names))}, so there is one class only or no normal traffic. {remedy}"
         )

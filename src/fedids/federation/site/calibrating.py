@@ -5,7 +5,7 @@ import numpy as np
 from fedids.detection.budget import budgeted
 from fedids.detection.calibration import calibrate, histogram
 from fedids.detection.consensus import Consensus
-from fedids.detection.detector import Detector
+from fedids.detection.detector import Calibration, Detector
 from fedids.detection.profile import Profile
 from fedids.detection.thresholds import resolves
 from fedids.federation.site.holding import Holding
@@ -20,7 +20,8 @@ _PROFILE_ROWS = 100
 
 def calibrated(plan: Plan, holding: Holding, detector: Detector) -> Detector:
     """A site with too few normal flows keeps what `detector` has, which is the federation's."""
-    recipe, notes = plan.recipe, list(detector.notes)
+    recipe = plan.recipe
+    notes = list(detector.notes)
     if recipe.data.planted:
         return _within_budget(holding, detector, recipe.scoring.alert_budget)
     trained = planned_rows(plan, holding, holding.train)
@@ -34,10 +35,7 @@ def calibrated(plan: Plan, holding: Holding, detector: Detector) -> Detector:
     def normal(rows: Rows) -> np.ndarray:
         return rows.where(rows.labels == 0 if labelled else rows.labels <= 0).sample(MOST_ROWS)[0]
 
-    calibration = detector.calibration
-    if len(usual := normal(trained)) >= _PROFILE_ROWS:
-        profile = Profile.of(grid.count(usual, detector.fields), detector.fields)
-        calibration = calibration.replace(profile=profile._asdict())
+    calibration = _with_profile(detector, normal(trained))
     benign = histogram(detector.score(normal(planned_rows(plan, holding, held_out))).margins)
     if resolves(benign, recipe.scoring.alert_fpr):
         calibration = calibrate(calibration, recipe, benign)
@@ -47,15 +45,19 @@ def calibrated(plan: Plan, holding: Holding, detector: Detector) -> Detector:
 
 
 def _within_budget(holding: Holding, detector: Detector, budget: float) -> Detector:
-    calibration, peaks = detector.calibration, own_peaks(holding, detector)
-    usual = holding.flows.matrix(detector.fields, own_normal(holding))
-    if len(usual) >= _PROFILE_ROWS:
-        profile = Profile.of(grid.count(usual, detector.fields), detector.fields)
-        calibration = calibration.replace(profile=profile._asdict())
+    peaks = own_peaks(holding, detector)
+    calibration = _with_profile(detector, holding.flows.matrix(detector.fields, own_normal(holding)))
     if calibration.alert_rates is not None and peaks.resolves(budget):
         # A quiet log is no reason to alert on less evidence than other networks need.
         calibration = budgeted(calibration, np.maximum(calibration.alert_rates, peaks.rates), budget)
     return detector.replace(calibration=calibration)
+
+
+def _with_profile(detector: Detector, normal: np.ndarray) -> Calibration:
+    if len(normal) < _PROFILE_ROWS:
+        return detector.calibration
+    profile = Profile.of(grid.count(normal, detector.fields), detector.fields)
+    return detector.calibration.replace(profile=profile._asdict())
 
 
 def doubted(consensus: Consensus | None, detector: Detector, validation: Rows) -> list[str]:

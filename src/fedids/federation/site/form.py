@@ -26,7 +26,9 @@ def check_position(plan: Plan, question: Question) -> None:
 
 
 def check_judging(task: Judging) -> None:
-    plan, calibration, classes = task.plan, task.calibration, len(task.plan.classes)
+    plan = task.plan
+    calibration = task.calibration
+    classes = len(task.plan.classes)
     if plan.recipe.private and isinstance(task, Evaluate):
         raise ValueError("under epsilon, no exact score leaves a site")
     if isinstance(task, Review) and (plan.recipe.private or task.consensus is None):

@@ -82,7 +82,8 @@ class Masking:
             bare = isinstance(task, Planned) and task.plan.recipe.summing.aggregation == "masked"
             return Refusal(reason="policy") if bare else self._answer(task)
         # Whatever goes wrong from here on ends the sum, so no step is answered twice.
-        waiting, self._waiting = self._waiting, None
+        waiting = self._waiting
+        self._waiting = None
         try:
             if isinstance(task, Begin):
                 steps: _Steps = self._take_part(task)
@@ -115,7 +116,8 @@ class Masking:
             words = fixed_point.encode(reply.sums, len(points))
         except ValueError as error:
             raise _Refused(str(error), "error") from error
-        seed, mask_key = os.urandom(shamir.SECRET_BYTES), X25519PrivateKey.generate()
+        seed = os.urandom(shamir.SECRET_BYTES)
+        mask_key = X25519PrivateKey.generate()
         terms = begin.terms() if self._identity else b""
         own = self._keys(mask_key, reply, needs, terms)
 

@@ -31,7 +31,9 @@ class Policy(BaseModel):
 
     def objection(self, recipe: Recipe, cohort: int) -> str | None:
         """Why the site takes no part in this recipe with so many sites."""
-        masked, epsilon, delta = recipe.summing.aggregation == "masked", recipe.privacy.epsilon, recipe.privacy.delta
+        masked = recipe.summing.aggregation == "masked"
+        epsilon = recipe.privacy.epsilon
+        delta = recipe.privacy.delta
         if part := simulation_only(recipe):
             return f"{part} is for simulations only."
         if self.masking and not masked:

@@ -166,7 +166,8 @@ class Site:
 
     def _answer(self, task: Summarise | Ask | Judging, prepared: Prepared) -> Sums:
         local = prepared.local
-        local.privacy = releases = self._releases(prepared)
+        releases = self._releases(prepared)
+        local.privacy = releases
         if isinstance(task, Summarise):
             return summary(task, local, releases)
         if isinstance(task, Ask):

@@ -31,7 +31,9 @@ class _Job:
     def run_here(self) -> None:
         """Unless another thread has begun it."""
         if self.future is None or self.future.cancel():
-            self.reply, self.done, self.future = self.work(), True, None
+            self.reply = self.work()
+            self.done = True
+            self.future = None
 
     def result(self) -> Message | None:
         return self.future.result() if self.future else self.reply

@@ -36,7 +36,8 @@ def correct(model: Model, shift: float, lesson: Lesson, rng: np.random.Generator
 
 @partial(compiled, static_argnums=0)
 def _fit(network: Network, scorer: Scorer, batches: tuple[jax.Array, ...]) -> Any:
-    encode, start = scorer.encoder.bind(), (scorer.weights, scorer.own)
+    encode = scorer.encoder.bind()
+    start = (scorer.weights, scorer.own)
     optimiser = optax.adam(optax.cosine_decay_schedule(_RATE, _STEPS))
 
     def opinion(models: Any, values: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -44,7 +45,8 @@ def _fit(network: Network, scorer: Scorer, batches: tuple[jax.Array, ...]) -> An
         return log_odds(p, jnp), p[:, 1:] / p[:, 1:].sum(axis=1, keepdims=True)
 
     def loss(models: Any, kept: jax.Array, values: jax.Array, sign: jax.Array, goal: jax.Array) -> jax.Array:
-        (was, was_kind), (now, kind) = opinion(start, kept), opinion(models, kept)
+        was, was_kind = opinion(start, kept)
+        now, kind = opinion(models, kept)
         # Absolute, so that the few flows which must move with a verdict cannot hold it back.
         drift = optax.huber_loss(now, was) - jax.nn.sigmoid(was) * (was_kind * jnp.log(kind)).sum(axis=1)
         return _KEEP * drift.mean() + jax.nn.relu(sign * (goal - opinion(models, values)[0])).mean()

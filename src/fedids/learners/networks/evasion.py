@@ -51,7 +51,8 @@ def copy_of(verdicts: Callable[[np.ndarray], np.ndarray], inputs: np.ndarray) ->
     queries = np.concatenate(jittered).astype(np.float32)
     rows = Rows.in_memory(queries, verdicts(queries).astype(np.int16))
 
-    encoder, layers = Encoder.identity(inputs.shape[1]), Layers()
+    encoder = Encoder.identity(inputs.shape[1])
+    layers = Layers()
     network = network_for("mlp", layers, encoder.width, 2)
     trainer = Trainer(Objective(network), optimiser="adam")
     drawn = batches.shuffled(rows, _COPY_STEPS, _COPY_BATCH, rng)

@@ -29,7 +29,8 @@ def parts(model: Model) -> dict[str, Model]:
 def saliency(model: Model, shift: float, flow: np.ndarray, usual: np.ndarray) -> np.ndarray:
     """The gradient at each encoded input, times the input's distance from the usual flow's, summed by field."""
     trained = model.open(Trained)
-    scorer, network = Scorer.of(trained, shift), trained.network
+    scorer = Scorer.of(trained, shift)
+    network = trained.network
     encoder = scorer.encoder
     inputs, usual_inputs = encoder._replace(projection=None).transform(np.stack([flow, usual]))
 
@@ -48,7 +49,8 @@ def landmarks(model: Model, fields: Sequence[Field]) -> list[np.ndarray]:
     source = np.arange(len(encoder.low)) if encoder.source is None else encoder.source
     found = []
     for i, field in enumerate(fields):
-        lows, slopes = encoder.low[source == i].astype(np.float64), encoder.slope[source == i]
+        lows = encoder.low[source == i].astype(np.float64)
+        slopes = encoder.slope[source == i]
         if field.vocabulary is not None or not len(lows):
             found.append(np.where(lows == MISSING, np.nan, lows))
         elif encoder.logged is None:

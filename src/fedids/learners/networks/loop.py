@@ -13,7 +13,7 @@ import optax
 from fedids.learners.networks.compiling import compiled_loop, on_this_thread
 from fedids.learners.networks.network import Network, join
 from fedids.learners.networks.objectives import Given, Objective
-from fedids.learners.networks.private import clipped_sum
+from fedids.learners.networks.private import Clipping
 from fedids.recipes.losses import LOSSES
 from fedids.recipes.schema import Recipe, missing_part
 
@@ -80,7 +80,8 @@ class Trainer:
 
     def train(self, position: Position, guide: Guide, batches: Iterable[Batches]) -> Position:
         run, fresh = self._prepared
-        weights, state = position.weights, fresh if position.optimiser is None else position.optimiser
+        weights = position.weights
+        state = fresh if position.optimiser is None else position.optimiser
         for some in batches:
             weights, state = run(weights, state, guide, some)
         return Position(np.asarray(weights), state)
@@ -133,12 +134,14 @@ def _run(trainer: Trainer, weights: jax.Array, state: jax.Array, guide: Guide, b
 
     def step(i: jax.Array, carry: Any) -> Any:
         parameters, statistics, state = carry
-        batch = encode(batches.values[i]), batches.labels[i], guide.given, batches.seed + i.astype(jnp.uint32)
+        x = encode(batches.values[i])
+        y = batches.labels[i]
+        seed = batches.seed + i.astype(jnp.uint32)
         if batches.noise is None:
-            gradient, seen = objective.gradient(parameters, *batch)
+            gradient, seen = objective.gradient(parameters, x, y, guide.given, seed)
             statistics = optax.incremental_update(seen, statistics, _STATISTICS_RATE)
         else:
-            clipped = clipped_sum(objective, parameters, *batch, trainer.row_clip)
+            clipped = Clipping(objective, parameters, guide.given, trainer.row_clip).sum(x, y, seed)
             noise = network.split(batches.noise[i])[0]
             gradient = [(g + n) / batches.expected_rows for g, n in zip(clipped, noise, strict=True)]
         if trainer.weight_decay:

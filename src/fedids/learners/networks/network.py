@@ -1,5 +1,6 @@
 """A model as a pure function of one flat vector, which is what sites send, sum and store."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any
@@ -61,8 +62,12 @@ class Network:
         parts: Parts = [], []
         start = 0
         for part, shapes in zip(parts, self._shapes, strict=True):
-            for shape in shapes if start < len(vector) else ():
-                part.append(vector[start : (start := start + int(np.prod(shape)))].reshape(shape))
+            if start == len(vector):
+                break
+            for shape in shapes:
+                end = start + math.prod(shape)
+                part.append(vector[start:end].reshape(shape))
+                start = end
         return parts
 
     def model(self, parameters: list[jax.Array]) -> Callable[[jax.Array, Mode], jax.Array]:

@@ -20,7 +20,8 @@ class Attendance:
 
     def __init__(self, kit: Kit, sites: dict[str, str], growing: bool):
         """If `growing`, a site that is added to the roster may connect, and wait for the next cycle."""
-        self._folder, self._growing = kit.folder, growing
+        self._folder = kit.folder
+        self._growing = growing
         # Name to public key, and back.
         self.sites = dict(sites)
         self.names = {key: site for site, key in sites.items()}
@@ -48,7 +49,8 @@ class Attendance:
                 removed.append(connection)
         for site, _ in sites.items() - self.sites.items():
             log.info(f"{site} was added to the roster. It can take part from the next cycle on.")
-        self.sites, self.names = sites, {key: site for site, key in sites.items()}
+        self.sites = sites
+        self.names = {key: site for site, key in sites.items()}
         return removed
 
     def admit(self, connection: Connection) -> str | None:
@@ -89,7 +91,8 @@ class Attendance:
 
     def _warn(self, text: str) -> None:
         if time.monotonic() > self._forget_at:
-            self._said, self._forget_at = set(), time.monotonic() + _REPEAT_SECONDS
+            self._said = set()
+            self._forget_at = time.monotonic() + _REPEAT_SECONDS
         if text not in self._said:
             self._said.add(text)
             log.warning(text)

@@ -26,7 +26,8 @@ Keys = Mapping[str, Key]
 
 
 def init(folder: Path, host: str, port: int, sites: Sequence[str], requests: Sequence[Path] = ()) -> Roster:
-    coordinator, authority = Ed25519PrivateKey.generate(), Ed25519PrivateKey.generate()
+    coordinator = Ed25519PrivateKey.generate()
+    authority = Ed25519PrivateKey.generate()
     try:
         roster = Roster(host=host, port=port, coordinator=_hex(coordinator), sites={})
     except ValidationError:
@@ -129,7 +130,8 @@ def _admit(folder: Path, roster: Roster, keys: Keys) -> Roster:
 
 
 def _issue(folder: Path, keys: Mapping[str, str], days: int) -> None:
-    signer, authority = kits.read_key(folder / AUTHORITY_KEY), kits.read_certificate(folder / AUTHORITY)
+    signer = kits.read_key(folder / AUTHORITY_KEY)
+    authority = kits.read_certificate(folder / AUTHORITY)
     for name, key in keys.items():
         # A site's certificate is no good for listening, so no site can pose as the coordinator.
         use = ExtendedKeyUsageOID.SERVER_AUTH if name == COORDINATOR else ExtendedKeyUsageOID.CLIENT_AUTH

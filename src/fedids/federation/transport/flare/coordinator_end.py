@@ -51,7 +51,8 @@ class CoordinatorEnd(Door):
 
     def begin_cycle(self, offer: Offer, patience: float) -> None:
         """Make the offer, and give the sites time to read their logs. `patience` is for any wait for a quorum."""
-        self._patience, self._asked = patience, {}
+        self._patience = patience
+        self._asked = {}
         self._make_offer(offer)
         self.sites()
         self._await_answers()
@@ -63,7 +64,9 @@ class CoordinatorEnd(Door):
             if seat is None or seat.working or not seat.connection.open:
                 return
             self._tasks += 1
-            seat.working, seat.due, seat.reply = self._tasks, time.monotonic() + self._deadline, None
+            seat.working = self._tasks
+            seat.due = time.monotonic() + self._deadline
+            seat.reply = None
             self._asked[site] = seat
             self.bytes_down += len(body)
             self._link.send(seat.connection, "task", body, seat.working)
@@ -73,7 +76,8 @@ class CoordinatorEnd(Door):
         seat = self._asked.pop(site, None)
         if seat is None or seat.reply is None:
             return None
-        body, seat.reply = seat.reply, None
+        body = seat.reply
+        seat.reply = None
         try:
             return wire.decode(body)
         except ValueError:
@@ -110,7 +114,9 @@ class CoordinatorEnd(Door):
         self._until(reached)
 
     def _await_rest(self) -> None:
-        due, wait, self._wait = time.monotonic() + self._wait, self._wait, 0
+        due = time.monotonic() + self._wait
+        wait = self._wait
+        self._wait = 0
         if len(self._present()) < len(self._invited()):
             log.info(f"There is a quorum. The others have {wait:g} s before the run starts without them.")
         self._until(lambda: len(self._present()) == len(self._invited()) or time.monotonic() > due)

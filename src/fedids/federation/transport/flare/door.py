@@ -80,7 +80,8 @@ class Door:
     def roll_call(self) -> dict[str, tuple[bool, str]]:
         """For each site on the roster: whether it is connected, and why it is out, if it is."""
         with self._changed:
-            sites, connected = sorted(self.roster()), self._attendance.connected
+            sites = sorted(self.roster())
+            connected = self._attendance.connected
             return {site: (site in connected, self._why_out(site)) for site in sites}
 
     def leave_out(self, site: str, reason: str) -> None:
@@ -107,12 +108,14 @@ class Door:
 
     def _withdraw(self, topic: Topic, body: bytes = b"") -> None:
         with self._changed:
-            self._offer, self._seats = None, {}
+            self._offer = None
+            self._seats = {}
             self._tell_all(topic, body)
 
     def _make_offer(self, offer: Offer) -> None:
         with self._changed:
-            self._offer, self._seats = offer, {}
+            self._offer = offer
+            self._seats = {}
             self._offers += 1
             for site, connection in self._attendance.connected.items():
                 self._attendance.note(site, None)
@@ -170,7 +173,8 @@ class Door:
         self._send_offer(site, connection)
 
     def _on_packet(self, site: str, packet: Packet) -> None:
-        header, seat = packet.header, self._seats.get(site)
+        header = packet.header
+        seat = self._seats.get(site)
         if not header.same_protocol:
             if self._attendance.note(site, reason := f"it runs {header.version}, and the coordinator {VERSION}"):
                 log.warning(f"Refused {site}: {reason}.")

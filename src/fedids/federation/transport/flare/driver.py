@@ -88,7 +88,8 @@ class Driver(AioTcpDriver):
     async def _async_run(self, mode: Mode) -> None:
         params = self.connector.params
         run = self._listen if mode == Mode.PASSIVE else self._dial
-        work, stop = asyncio.create_task(run(params["host"], params["port"])), asyncio.create_task(self._stop.wait())
+        work = asyncio.create_task(run(params["host"], params["port"]))
+        stop = asyncio.create_task(self._stop.wait())
         await asyncio.wait((work, stop), return_when=asyncio.FIRST_COMPLETED)
         if work.done() and isinstance(error := work.exception(), OSError):
             self._failed(error)

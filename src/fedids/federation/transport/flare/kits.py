@@ -78,14 +78,16 @@ class Kit:
 def load_kit(folder: Path) -> Kit:
     roster = read_roster(folder)
     key = read_key(folder / KEY)
-    certificate, authority = read_certificate(folder / CERTIFICATE), read_certificate(folder / AUTHORITY)
+    certificate = read_certificate(folder / CERTIFICATE)
+    authority = read_certificate(folder / AUTHORITY)
     try:
         certificate.verify_directly_issued_by(authority)
         if certificate.public_key() != key.public_key():
             raise ValueError
     except (ValueError, InvalidSignature):
         raise InputError(f"{folder} mixes the files of different kits. Copy all of one kit into it again.") from None
-    expires, now = certificate.not_valid_after_utc, datetime.now(UTC)
+    expires = certificate.not_valid_after_utc
+    now = datetime.now(UTC)
     if not certificate.not_valid_before_utc <= now < expires:
         raise InputError(
             f"{folder / CERTIFICATE} is valid from {certificate.not_valid_before_utc:%F} to {expires:%F}, "

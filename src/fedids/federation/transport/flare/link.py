@@ -81,7 +81,8 @@ class Link:
         manager.heartbeat_monitor.interval = PING_SECONDS
         # FLARE's monitors hear only of a change in a peer's state. A peer that redials while its old socket is still
         # held, as behind NAT, is ready before and after. So each handshake is watched instead.
-        self._shake_hands, manager.update_endpoint = manager.update_endpoint, self._on_handshake
+        self._shake_hands = manager.update_endpoint
+        manager.update_endpoint = self._on_handshake
         mode = Mode.PASSIVE if kit.name == COORDINATOR else Mode.ACTIVE
         address = {"scheme": "satcp", "host": host, "port": kit.roster.port, "path": ""}
         self._flare.add_connector_advanced(self._driver, mode, address, secure=True)

@@ -69,7 +69,8 @@ class SiteEnd:
             if topic == "offer" and connection.open:
                 # The last run's rows are let go before the next one's are read.
                 accepted = answer = None
-                accepted, answer = packet, self._consider(packet, start)
+                answer = self._consider(packet, start)
+                accepted = packet
                 self._link.send(connection, "accept", number=packet.header.number)
                 log.info(f"Joined the run at {self._where} as {self._kit.name}.")
             elif topic == "finished":
@@ -110,14 +111,16 @@ class SiteEnd:
             task = wire.decode(packet.body)
             reply = answer(task) or Refusal(reason="error")
         except Leaving as error:
-            reply, leaving = error.refusal, error
+            reply = error.refusal
+            leaving = error
         except Exception:
             log.error("A task failed. The coordinator is told only that.\n%s", traceback.format_exc())
             reply = Refusal(reason="error")
         encoded = wire.encode(reply)
         sent.record(task, reply, encoded)
         self._link.send(packet.connection, "reply", encoded, packet.header.number)
-        self.bytes_up, self.bytes_down = self.bytes_up + len(encoded), self.bytes_down + len(packet.body)
+        self.bytes_up += len(encoded)
+        self.bytes_down += len(packet.body)
         if leaving:
             self._link.send(packet.connection, "decline", leaving.refusal.reason.encode(), offer_number)
             raise leaving

@@ -26,7 +26,8 @@ def check_terms(offer: Offer, kit: Kit, policy: Policy) -> None:
         raise Declining(b"policy", f"{kit.folder / POLICY} refuses this run: {objection}")
     if offer.recipe.summing.aggregation != "masked":
         return
-    own, path = kit.roster.sites, kit.folder / ROSTER
+    own = kit.roster.sites
+    path = kit.folder / ROSTER
     if unknown := sorted(site for site, _ in offer.sites.items() - own.items()):
         raise Declining(
             b"roster",

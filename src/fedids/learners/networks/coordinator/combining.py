@@ -25,7 +25,8 @@ class Combined(NamedTuple):
 def combined(settings: Defence, state: NetworkState, total: Total, round: int, rng: np.random.Generator) -> Combined:
     """The sum's weight must be above zero."""
     combiner, sums = settings.combiner, total.sums
-    weight, trained = sums["weight"], len(sums["update"])
+    weight = sums["weight"]
+    trained = len(sums["update"])
     # Where sites send their change for each step, this makes it a round's again.
     steps = sums["span"] / weight
     updates = Updates(

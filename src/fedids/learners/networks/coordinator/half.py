@@ -45,7 +45,8 @@ class NetworkCoordinator:
 
     def finish(self, sites: Sites, state: Parcel) -> tuple[Model | None, Sequence[str]]:
         """The last model, unless it is wrecked."""
-        last, notes = state.open(NetworkState), []
+        last = state.open(NetworkState)
+        notes = []
         check = Parcel.of(Check(encoder=last.encoder, weights=last.weights))
         sums = sites.ask("check", check, Expected(empty_check(len(self.plan.classes), self.plan.recipe.private))).sums
         if rounds.judged(self.settings, last, last.version, last.weights, accuracy(sums)) is None:

@@ -16,7 +16,8 @@ def screened(
     answers = {site: sums for site, sums in total.singles.items() if sums["weight"] > 0}
     if settings.screen == "none" or len(answers) < FEWEST_TO_DEFEND:
         return total
-    sites, hostile = list(answers), settings.hostile_among(len(answers))
+    sites = list(answers)
+    hostile = settings.hostile_among(len(answers))
     updates = np.stack([sums["update"] / sums["weight"] for sums in answers.values()])
     kept = _SCREENS[settings.screen](updates, hostile, rng)
     if settings.screen == "outliers":
@@ -54,7 +55,8 @@ def _labels_agree(benign: np.ndarray, hostile: int) -> np.ndarray:
 
     `benign` counts, for each site, the classes chosen for its benign validation rows.
     """
-    rows, alarms = benign.sum(axis=1), benign[:, 1:].sum(axis=1)
+    rows = benign.sum(axis=1)
+    alarms = benign[:, 1:].sum(axis=1)
     if (rows > 0).sum() < FEWEST_TO_DEFEND:
         return np.ones(len(rows), bool)
     allowed = rows * (2 * np.median(alarms[rows > 0] / rows[rows > 0]) + 0.02)

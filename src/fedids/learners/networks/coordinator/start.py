@@ -19,7 +19,8 @@ from fedids.recipes.combiners import FEWEST_TO_DEFEND, ByRank
 
 
 def first_state(plan: Plan, sites: Sites, beginning: Beginning) -> tuple[NetworkState, list[str]]:
-    settings, ask = plan.recipe.network, _asker(plan, sites)
+    settings = plan.recipe.network
+    ask = _asker(plan, sites)
     earlier = beginning.earlier.open(Trained) if beginning.earlier else None
     compared = beginning.compared_with.open(NetworkState) if beginning.compared_with else None
     if source := earlier or compared:
@@ -27,7 +28,9 @@ def first_state(plan: Plan, sites: Sites, beginning: Beginning) -> tuple[Network
     else:
         encoder = fit_encoder(settings.inputs, plan.fields, ask, beginning.histogram)
 
-    class_counts, rows, notes = beginning.class_counts, beginning.rows, _idle_parts(plan, encoder, len(sites.names))
+    class_counts = beginning.class_counts
+    rows = beginning.rows
+    notes = _idle_parts(plan, encoder, len(sites.names))
     if encoder.fences is not None:
         inside = ask("counts", encoder)
         notes.append(_outlier_note(plan.classes, beginning, inside))
@@ -36,13 +39,12 @@ def first_state(plan: Plan, sites: Sites, beginning: Beginning) -> tuple[Network
 
     if compared:
         # A pooled model takes as many steps as the sites together.
-        least, wanted = compared.steps, compared.steps * beginning.stands_for
+        least = compared.steps
+        wanted = compared.steps * beginning.stands_for
     else:
         # On large data, enough steps to pass over an average site's rows twice.
-        least, wanted = (
-            settings.local.steps,
-            -(-2 * rows // (len(sites.names) * settings.rounds * settings.local.batch)),
-        )
+        least = settings.local.steps
+        wanted = -(-2 * rows // (len(sites.names) * settings.rounds * settings.local.batch))
     network = network_of(plan, encoder)
     weights = _grown(earlier, network) if earlier else network.initial(plan.seed)
     state = NetworkState(
@@ -67,7 +69,8 @@ def _asker(plan: Plan, sites: Sites) -> Ask:
 
 def _idle_parts(plan: Plan, encoder: Encoder, sites: int) -> list[str]:
     """Notes on what these sites give no effect. More may join a deployment, so nothing is refused."""
-    settings, notes = plan.recipe.network, []
+    settings = plan.recipe.network
+    notes = []
     if not encoder.slope.any() and encoder.indicator is None:
         cause = "stands clear of the noise" if plan.recipe.private else "varies"
         notes.append(f"No field {cause} in the training flows, so every flow gets the same score. Train on more flows.")

@@ -1,6 +1,7 @@
 """Fitting an encoder from sums alone."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +12,14 @@ from fedids.learners.networks.encoding.selection import reduce_inputs
 from fedids.learners.networks.encoding.statistics import Ask, transformed
 from fedids.recipes.network import Inputs
 
-# The field, low, slope, mean and whether it is an indicator.
-_Input = tuple[int, float, float, float, bool]
+
+class _Input(NamedTuple):
+    field: int
+    low: float
+    slope: float = 0
+    mean: float = 0
+    # Whether it tests the field for equality with `low`.
+    indicator: bool = False
 
 
 def fit_encoder(settings: Inputs, fields: Sequence[Field], ask: Ask, histogram: np.ndarray | None = None) -> Encoder:
@@ -94,15 +101,18 @@ def _piecewise(encoder: Encoder, numeric: np.ndarray, histogram: np.ndarray, pie
     inputs: list[_Input] = []
     fill = np.full(len(numeric), MISSING, np.float32)
     for field, row in enumerate(histogram):
-        counts, missing, rows = row[:-1], row[-1], max(row.sum(), 1)
+        counts = row[:-1]
+        missing = row[-1]
+        rows = max(row.sum(), 1)
         if numeric[field]:
             edges = logs[grid.quantile_bins(counts, pieces)]
             for low, width in zip(edges, np.diff(edges), strict=False):
-                inputs.append((field, low, 1 / width, ((logs - low) / width).clip(0, 1) @ counts / rows, False))
+                mean = ((logs - low) / width).clip(0, 1) @ counts / rows
+                inputs.append(_Input(field, low, 1 / width, mean))
         else:
             inputs += _one_hot(field, counts / rows)
         if 0 < missing < rows:
-            inputs.append((field, MISSING, 0, missing / rows, True))
+            inputs.append(_Input(field, MISSING, mean=missing / rows, indicator=True))
         elif numeric[field]:
             # Training never saw this field missing, so a missing value should say nothing.
             fill[field] = logs[grid.median_bin(counts)]
@@ -117,20 +127,20 @@ def _scaled(encoder: Encoder, numeric: np.ndarray, histogram: np.ndarray, kind: 
     inputs: list[_Input] = []
     for field, counts in enumerate(histogram[:, :-1]):
         if numeric[field]:
-            inputs.append((field, low[field], 1 / max(spread[field] or 1, 1e-30), 0, False))
+            inputs.append(_Input(field, low[field], 1 / max(spread[field] or 1, 1e-30)))
         else:
-            inputs += [(field, code, 0, 0, True) for _, code, *_ in _one_hot(field, counts)]
+            inputs += [each._replace(mean=0) for each in _one_hot(field, counts)]
     fill = np.where(numeric, mean, histogram[:, :-1].argmax(axis=1))
     return _with_inputs(encoder._replace(fill=fill.astype(np.float32)), inputs)
 
 
 def _one_hot(field: int, shares: np.ndarray) -> list[_Input]:
-    return [(field, int(code), 0, shares[code], True) for code in np.flatnonzero(shares)]
+    return [_Input(field, int(code), mean=shares[code], indicator=True) for code in np.flatnonzero(shares)]
 
 
 def _with_inputs(encoder: Encoder, inputs: list[_Input]) -> Encoder:
     # A model needs an input even when no field varies.
-    source, low, slope, centre, indicator = np.array(inputs or [(0, 0, 0, 0, False)], np.float32).T.copy()
+    source, low, slope, centre, indicator = np.array(inputs or [_Input(0, 0)], np.float32).T.copy()
     return encoder._replace(
         source=None if np.array_equal(source, np.arange(len(encoder.fill))) else source.astype(np.int32),
         low=low,

@@ -16,10 +16,13 @@ def smote(values: np.ndarray, labels: np.ndarray, fields: Sequence[Field], share
     """The rows, then synthetic ones that bring each class to `share` of the largest. A lone row stays alone."""
     from imblearn.over_sampling import SMOTE
 
-    numeric, counts = grid.is_numeric(fields), np.bincount(labels)
+    numeric = grid.is_numeric(fields)
+    counts = np.bincount(labels)
     own = np.ma.masked_invalid(values[:: len(values) // (10 * MOST_PARENTS) + 1].astype(np.float64))
-    mean, spread = own.mean(axis=0).filled(0), np.ma.masked_equal(own.std(axis=0), 0).filled(1)
-    parts, wanted = [(values, labels)], int(share * counts.max(initial=0))
+    mean = own.mean(axis=0).filled(0)
+    spread = np.ma.masked_equal(own.std(axis=0), 0).filled(1)
+    parts = [(values, labels)]
+    wanted = int(share * counts.max(initial=0))
     for label in np.flatnonzero((counts > 1) & (counts < wanted)):
         rows = values[np.sort(np.random.default_rng(seed).permutation(np.flatnonzero(labels == label))[:MOST_PARENTS])]
         # A missing value stands at its class's mean, so that it pulls no new row out of the class.

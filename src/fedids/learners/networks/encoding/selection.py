@@ -37,15 +37,19 @@ def _covariance(encoder: Encoder, ask: Ask) -> tuple[np.ndarray, np.ndarray]:
 def _best_subset(encoder: Encoder, ask: Ask, rerank: bool) -> Encoder:
     inputs = np.arange(encoder.width)
     sums = ask("forest", encoder)
-    importance, best = sums["importance"], (f1_scores(sums["confusion"]).sum(), encoder)
+    importance = sums["importance"]
+    best = encoder
+    best_score = f1_scores(sums["confusion"]).sum()
     for share in _SIZES:
         top = np.sort(np.argsort(-importance, kind="stable")[: max(1, round(share * encoder.width))])
         inputs = inputs[top]
-        sums = ask("forest", smaller := encoder.select(inputs))
+        smaller = encoder.select(inputs)
+        sums = ask("forest", smaller)
         importance = sums["importance"] if rerank else importance[top]
-        if (score := f1_scores(sums["confusion"]).sum()) >= best[0]:
-            best = score, smaller
-    return best[1]
+        score = f1_scores(sums["confusion"]).sum()
+        if score >= best_score:
+            best, best_score = smaller, score
+    return best
 
 
 def _project(encoder: Encoder, ask: Ask, share: float) -> Encoder:

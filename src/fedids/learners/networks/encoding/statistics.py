@@ -81,18 +81,22 @@ def forest(sample: Sample) -> Arrays:
     """A small random forest's importances, weighted by rows, and its confusion on validation rows."""
     from sklearn.ensemble import RandomForestClassifier
 
-    importance, confusion = np.zeros(sample.encoder.width), np.zeros((sample.classes,) * 2, np.int64)
+    importance = np.zeros(sample.encoder.width)
+    confusion = np.zeros((sample.classes,) * 2, np.int64)
     if len(sample.train[0]) and len(sample.validation[0]):
         rng = np.random.default_rng(sample.seed)
-        (values, labels), (held, truth) = (
-            (part[0][rows], part[1][rows])
-            for part in (sample.train, sample.validation)
-            for rows in [rng.permutation(len(part[0]))[:_FOREST_ROWS]]
-        )
+        values, labels = _some(sample.train, rng)
+        held, truth = _some(sample.validation, rng)
         model = RandomForestClassifier(16, max_depth=12, random_state=sample.seed)
         importance = model.fit(sample.encoder.transform(values), labels).feature_importances_ * sample.rows
         np.add.at(confusion, (truth, model.predict(sample.encoder.transform(held))), 1)
     return {"importance": importance, "confusion": confusion}
+
+
+def _some(rows: Labelled, rng: np.random.Generator) -> Labelled:
+    values, labels = rows
+    chosen = rng.permutation(len(labels))[:_FOREST_ROWS]
+    return values[chosen], labels[chosen]
 
 
 def transformed(values: np.ndarray, encoder: Encoder) -> np.ndarray:

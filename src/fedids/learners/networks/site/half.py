@@ -42,7 +42,8 @@ class NetworkSite:
         self._checked = question, form.checked_content(self.plan, question)
 
     def answer(self, question: Question) -> Arrays:
-        checked, self._checked = self._checked, None
+        checked = self._checked
+        self._checked = None
         content = checked[1] if checked and checked[0] is question else form.checked_content(self.plan, question)
         view = self._view_for(content.encoder)
         if isinstance(content, Train):
@@ -62,7 +63,9 @@ class NetworkSite:
 
     def personalise(self, model: Model, shift: float, class_counts: np.ndarray) -> tuple[Model, Sequence[str]]:
         shared = model.open(Trained).replace(own=None, mix=None)
-        view, kept, notes = self._view_for(shared.encoder), self._kept, []
+        view = self._view_for(shared.encoder)
+        kept = self._kept
+        notes = []
         if self._falls_back(view, shared.weights):
             shared = shared.replace(weights=kept.good_weights)
             notes.append(f"The last global model is much worse here, so it keeps that of round {kept.good_version}.")
@@ -86,7 +89,8 @@ class NetworkSite:
         return self._view
 
     def _train(self, view: View, task: Train, question: Question) -> Arrays:
-        memory, checked = self.local.memory, view.check(task.weights)
+        memory = self.local.memory
+        checked = view.check(task.weights)
         # A site that restarted on a longer log weighs more than the coordinator's variate allows for.
         lost = task.variate is not None and (
             not memory.knows(question.counted) or self._kept.member_weight != view.base_weight
