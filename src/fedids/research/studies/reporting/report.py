@@ -49,7 +49,7 @@ def _cautions(result: StudyResult) -> Iterator[str]:
     if result["forced"]:
         yield f"Set on every variant, in place of the file's values: {result['forced']}."
     if failures := result["failures"]:
-        yield f"No figure includes the {counted(len(failures), 'cell')} that failed: {listed(failures, 3)}"
+        yield f"{counted(len(failures), 'cell')} failed, so the figures rest on fewer runs. {listed(failures, 3)}"
     for group in result["groups"]:
         yield from unlike_classes(group)
     yield from grouped({f"“{variant['label']}”": variant["remarks"] for variant in result["variants"]})
