@@ -18,6 +18,8 @@ def late(x):
 MODULE = """
 import functools
 import logging
+import re
+import types
 
 import equinox as eqx
 import jax
@@ -28,6 +30,8 @@ from fedids.recipes.groups import Group, setting
 
 TABLE = np.array([1, 2])
 NAMES = {"a", "b", "c"}
+CHOICES = types.SimpleNamespace(depth=12)
+PATTERN = re.compile("ab+")
 log = logging.getLogger("mine")
 
 @functools.cache
@@ -55,6 +59,7 @@ class Net(eqx.Module):
 
 class Part(Group):
     size: int = setting(1, "Any.")
+    _FLOOR = 13
 
     @property
     def twice(self):
@@ -63,7 +68,7 @@ class Part(Group):
     def run(self, x):
         from helper_of_mine import late  # A comment.
 
-        log.info("%s", NAMES)
+        log.info("%s", (NAMES, CHOICES, PATTERN, self._FLOOR))
         return [helper_of_mine.far(v) for v in TABLE], cached(x), jitted(x), made(x), late(x), Net
 """
 
@@ -104,6 +109,9 @@ def digest_of(tmp_path, monkeypatch):
         ("x * 8", "x * 9"),
         ("return 10", "return 11"),
         ('"c"', '"d"'),
+        ("depth=12", "depth=2"),
+        ("ab+", "ab*"),
+        ("_FLOOR = 13", "_FLOOR = 3"),
     ],
 )
 def test_a_change_in_anything_that_the_part_uses_shows(digest_of, edit):

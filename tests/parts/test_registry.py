@@ -32,6 +32,7 @@ def combiner_with(**fields):
         ("loss=proximal focal=2", "does nothing.*`loss=standard`"),
         ("gate_width=8", "does nothing.*`model=gated`"),
         ("smoothing=1", "a setting of bayes"),
+        ("model=bayes", "The recipe is for the model mlp, and sets .* which bayes does not have"),
         ("combiner=turst", "no combiner 'turst'.*trust.*--module"),
         ("loss=none pull=1", "no loss 'none'"),
     ],
@@ -82,12 +83,19 @@ def test_two_chosen_parts_cannot_share_a_key(examples):
         ("own", combiner_with(rate=(float, 1)), "'rate', and recipes have one"),
         ("own", combiner_with(beta=(float, ...)), "needs a default"),
         ("own", combiner_with(beta=(list[int], [1])), "needs a default"),
+        ("own", combiner_with(_history=(list, [])), r"Own._history could change.*updates.memory"),
         ("own", combiner_with(beta=(float, setting(2, "Any.", le=1))), "default of Own is not valid: beta"),
     ],
 )
 def test_a_slip_in_a_part_is_refused(name, part, message):
     with pytest.raises(fedids.InputError, match=message):
         fedids.register_combiner(name, part)
+
+
+@pytest.mark.parametrize("name", ["last", "_last", "_count"])
+def test_state_on_a_part_is_refused_since_seeds_would_share_it(name):
+    with pytest.raises(fedids.InputError, match=rf"cannot set self\.{name}.*updates.memory"):
+        setattr(combiner_with(_count=(int, 0))(), name, 1)
 
 
 def test_the_built_in_parts_pass_the_same_door():

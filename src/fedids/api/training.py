@@ -114,7 +114,7 @@ def study(
         settings: Settings that go before all that the file says.
         jobs: Run the cells in this many worker processes on this machine. By default they run on threads.
         cluster: Run the cells on the Dask scheduler at this address.
-        mlflow: Log each cell to the MLflow store at this address, such as `sqlite:///mlflow.db`.
+        mlflow: Log each cell to the MLflow store at this address, or to `mlflow.db` in this folder.
 
     Example:
         fedids.study("study.toml", "runs/study", settings={"rounds": 5})

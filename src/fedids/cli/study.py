@@ -23,7 +23,7 @@ def study(
         str | None, Option("--cluster", metavar="ADDRESS", help="Run the cells on this Dask scheduler's workers.")
     ] = None,
     mlflow: Annotated[
-        str | None, Option("--mlflow", metavar="URI", help="Log each cell to MLflow, as at sqlite:///mlflow.db.")
+        str | None, Option("--mlflow", metavar="URI", help="Log each cell to MLflow, at an address or in a folder.")
     ] = None,
 ) -> None:
     """Compare recipes over data sets, seeds and folds. Repeat the command to go on with a stopped study."""

@@ -43,6 +43,12 @@ def check_settings(part: type[Group], base: type[Group]) -> None:
                 f"The setting '{key}' of {part.__name__} needs a default that is a number, text, true or false, "
                 'or a tuple of those, as in: beta: float = setting(0.5, "What it does.", ge=0)'
             )
+    for name, private in part.__private_attributes__.items():
+        if private.default_factory or isinstance(private.default, list | dict | set):
+            raise InputError(
+                f"{part.__name__}.{name} could change, and one object serves every site and seed. Make a constant a "
+                "tuple. Keep a combiner's state in `updates.memory`, and a learner's in its model."
+            )
     try:
         part.model_validate(part.nested({}))
     except ValidationError as error:

@@ -8,31 +8,28 @@ Installed libraries count by name alone, and so do files that the code reads.
 import dis
 import hashlib
 import importlib
-import site
+import logging
+import re
 import sys
-import sysconfig
+from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, is_dataclass
 from enum import Enum
 from functools import partial
+from io import IOBase
 from numbers import Number
 from pathlib import Path, PurePath
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from fedids.learners.interface import Learner
+from fedids.parts.modules import is_library
 from fedids.parts.registry import own_parts
 from fedids.recipes.schema import Recipe
 
-_LIBRARIES = (
-    sysconfig.get_path("stdlib"),
-    *site.getsitepackages(),
-    site.getusersitepackages(),
-    str(Path(__file__).parents[1]),
-)
 _PLAIN = (str, bytes, Number, PurePath, Enum, range, type(None))
 # Pydantic and `abc` put these on a class, and change them when it is first used.
 _BOOKKEEPING = ("model_config", "_abc_impl")
@@ -122,6 +119,8 @@ class _Walk:
             for name, member in vars(kind).items()
             if name not in _BOOKKEEPING and (not name.startswith("__") or _is_method(member))
         }
+        # Pydantic takes those that begin with an underscore off the class.
+        members |= {name: private.default for name, private in vars(kind).get("__private_attributes__", {}).items()}
         # A dataclass's defaults are among these members. Those of settings are in the recipe.
         return kind.__bases__, sorted(members.items())
 
@@ -135,9 +134,13 @@ class _Walk:
         if hasattr(value, "__wrapped__"):
             return (value.__wrapped__,)
         wraps_code = callable(value) or hasattr(type(value), "__get__")
-        if wraps_code or is_dataclass(value) or self._is_own(type(value).__module__):
+        is_record = is_dataclass(value) or isinstance(value, SimpleNamespace | Namespace)
+        if wraps_code or is_record or self._is_own(type(value).__module__):
             return getattr(value, "__name__", None), getattr(value, "__dict__", None)
-        return ()
+        if isinstance(value, logging.Logger | IOBase):
+            return ()
+        # A library's object, such as an estimator or a pattern, shows what it was made with.
+        return (re.sub(r"0x[0-9a-fA-F]+", "", repr(value)),)
 
     def _is_own(self, module: str) -> bool:
         if module.partition(".")[0] in self.packages:
@@ -146,11 +149,6 @@ class _Walk:
             return False
         file = getattr(sys.modules.get(module), "__file__", None)
         return file is None or not is_library(Path(file))
-
-
-def is_library(file: Path) -> bool:
-    """Whether a module's file is Python's, an installed package's or fedids's own."""
-    return any(file.is_relative_to(folder) for folder in _LIBRARIES)
 
 
 def _module_of(value: Any) -> str:

@@ -8,6 +8,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.fields import FieldInfo
 
+from fedids.errors import InputError
+
 Settings = Mapping[str, Any]
 _DEFAULTS: Settings = MappingProxyType({})
 
@@ -61,6 +63,13 @@ class Group(BaseModel):
 
     conflicts: ClassVar[tuple[Conflict, ...]] = ()
     needs: ClassVar[tuple[Need, ...]] = ()
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """Pydantic would allow names that begin with an underscore."""
+        raise InputError(
+            f"{type(self).__name__} cannot set self.{name}, since one object serves every site and seed. Declare "
+            "settings as fields. Keep a combiner's state in `updates.memory`, and a learner's in its model."
+        )
 
     @classmethod
     def groups(cls, flat: Settings = _DEFAULTS) -> Iterator[type["Group"]]:

@@ -38,8 +38,14 @@ def load_recipe(recipe: str | Path | Recipe = "default", settings: Settings | No
         base = {key: value for key, value in base.items() if key in known}
     values = base | settings
     defaults = _defaults(values)
-    for key in values.keys() - defaults.keys():
-        raise InputError(_not_a_setting(key, LEARNERS.name_in(values)))
+    model = LEARNERS.name_in(values)
+    for key in sorted(values.keys() - defaults.keys()):
+        if key not in settings and key in _defaults(base):
+            raise InputError(
+                f"The recipe is for the model {LEARNERS.name_in(base)}, and sets {key}, which {model} does not have. "
+                "Leave out the recipe, or choose another."
+            )
+        raise InputError(_not_a_setting(key, model))
     known = Recipe.settings(values)
     loaded = _validated({key: value for key, value in values.items() if key in known})
     # `settings` may leave a part of the base with nothing to do, and that is no slip.

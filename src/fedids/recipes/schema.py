@@ -95,7 +95,7 @@ class Recipe(Group):
         unknown = {key: value for key, value in flat.items() if key not in known}
         recipe = build(cls.nested(flat))
         if missing_parts(flat):
-            recipe._unchecked = unknown
+            recipe._unchecked.update(unknown)
             return recipe
         # A stored recipe may name a setting that has since been removed.
         if unknown and FROM_STORAGE not in (info.context or {}):

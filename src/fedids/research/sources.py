@@ -29,7 +29,8 @@ def name_sources(data: Any, pooled: bool = False) -> dict[str, Any]:
     named: dict[str, Any] = {}
     entries = data if isinstance(data, Sequence) and not isinstance(data, str) else [data]
     for i, entry in enumerate(entries, 1):
-        name, source = _name_and_source(entry, f"site-{i}")
+        # Once it is dealt, site-1 is only a part of it.
+        name, source = _name_and_source(entry, "one table" if pooled and len(entries) == 1 else f"site-{i}")
         if name.lower() in map(str.lower, named):
             if not pooled:
                 raise InputError(f"Two sites would be named '{name}'. Name each yourself, as in north={source}.")

@@ -61,7 +61,8 @@ class Means(SimpleLearner):
 fedids.register_learner("means", Means)
 """
 TOP = 'modules = ["mine.py"]'
-GRID = '[variants.a]\ndata = ["north"]\nmodel = "means"\nrounds = 1\ngrid = { sharpness = [1, 2, 3, 4, 5, 6] }\n'
+ONE = '[variants.a]\ndata = ["north"]\nmodel = "means"\nrounds = 1\n'
+GRID = ONE + "grid = { sharpness = [1, 2, 3, 4, 5, 6] }\n"
 
 
 @pytest.fixture(autouse=True)
@@ -115,6 +116,39 @@ def test_changing_a_modules_code_reruns_its_cells_and_no_others(folder):
     (folder / "mine.py").write_text(MODULE.replace("np.square", "np.abs"))
     own, trees = cells()
     assert own != first[0] and trees == first[1] and trainings(folder).total() == 3
+
+
+@pytest.mark.parametrize("module", ["mine.py", "mine"])
+def test_an_edited_helper_is_read_again_in_the_same_process(folder, module):
+    if module == "mine":
+        sys.path.append(str(folder))
+    (folder / "mine.py").write_text("from my_scale import SCALE\n" + MODULE.replace("-self.sharpness", "-SCALE"))
+
+    def trained(scale):
+        (folder / "my_scale.py").write_text(f"SCALE = {scale}")
+        run(folder, ONE, f'modules = ["{module}"]')
+        return trainings(folder).total()
+
+    assert [trained(1), trained(2), trained(2)] == [1, 1, 0]
+
+
+def test_each_study_gets_its_own_modules_code_and_helpers(folder):
+    for name, scale in ("first", 1), ("second", 2):
+        (folder / name).mkdir()
+        (folder / name / "mine.py").write_text("import my_scale\n" + MODULE.replace("-self.sharpness", "-my_scale.BY"))
+        (folder / name / "my_scale.py").write_text(f"BY = {scale}")
+    results = [run(folder, ONE, f'modules = ["{name}/mine.py"]') for name in ("first", "second", "first")]
+    first, second, again = (result["groups"][0]["arms"][0]["cells"] for result in results)
+    assert first == again != second
+
+
+def test_state_in_a_global_is_pointed_out(folder, caplog):
+    run(folder, ONE, TOP)
+    assert "global or class variable" not in caplog.text
+    keeping = MODULE.replace('        return {"means"', '        SEEN.append(1)\n        return {"means"')
+    (folder / "mine.py").write_text(f"SEEN = []\n{keeping}")
+    run(folder, ONE, TOP)
+    assert "model=means changed a global or class variable" in caplog.text
 
 
 def test_a_part_that_is_registered_again_from_python_reruns_its_cells(folder):

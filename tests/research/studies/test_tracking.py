@@ -15,8 +15,8 @@ def test_each_cell_is_logged_once_with_no_connection(folder, monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", lambda _, address: connections.append(address))
     monkeypatch.setattr(socket, "getaddrinfo", lambda host, *_, **__: connections.append(host))
     monkeypatch.chdir(folder)
-    address = f"sqlite:///{folder}/mlflow.db"
-    result = run(folder, VARIANTS, mlflow=address)
+    address = f"sqlite:///{folder}/store/mlflow.db"
+    result = run(folder, VARIANTS, mlflow="store")
     tracking = Tracking.open(address, "s")
 
     def logged():
@@ -37,7 +37,7 @@ def test_each_cell_is_logged_once_with_no_connection(folder, monkeypatch):
     assert not connections and not (folder / "mlruns").exists()
 
 
-@pytest.mark.parametrize(("address", "cause"), [("mlruns", "give an address"), ("odd://me:secret@x", r"me:\*\*\*@x")])
+@pytest.mark.parametrize(("address", "cause"), [("host:5000", "an address"), ("odd://me:secret@x", r"me:\*\*\*@x")])
 def test_a_wrong_address_is_refused_before_any_training(folder, address, cause):
     with pytest.raises(InputError, match=cause) as error:
         run(folder, VARIANTS, mlflow=address)

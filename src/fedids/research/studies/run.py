@@ -1,6 +1,7 @@
 """Running a study: first the trials of its searches, then every arm for each seed and fold."""
 
 import json
+import logging
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -10,6 +11,8 @@ from fedids.errors import InputError
 from fedids.files import locked, write_atomically
 from fedids.flows.audit import audit
 from fedids.packing import FORMAT
+from fedids.parts.fingerprint import fingerprints
+from fedids.parts.modules import importing_afresh
 from fedids.research.studies.arms import described
 from fedids.research.studies.cluster.client import Cluster
 from fedids.research.studies.data import Library
@@ -27,6 +30,8 @@ from fedids.research.studies.summary.unseen import unseen_groups
 from fedids.research.studies.summary.variants import variants
 from fedids.research.studies.tracking import Tracking
 
+log = logging.getLogger("fedids")
+
 
 def run_study(
     file: Path,
@@ -39,11 +44,12 @@ def run_study(
 ) -> StudyResult:
     """Run the cells that `out` does not have yet, and write study.json and the report."""
     executor = _executor(jobs, cluster)
-    study, arms = load_study(file, full, settings)
-    _check_folder(out)
-    # The data is read first, so that a fault in it leaves no folder behind.
-    library = Library(study.data)
-    planned = plan(arms, study.seeds, library)
+    with importing_afresh():
+        study, arms = load_study(file, full, settings)
+        _check_folder(out)
+        # The data is read first, so that a fault in it leaves no folder behind.
+        library = Library(study.data)
+        planned = plan(arms, study.seeds, library)
     tracking = None if mlflow is None else Tracking.open(mlflow, study.title)
 
     out.mkdir(parents=True, exist_ok=True)
@@ -54,6 +60,7 @@ def run_study(
         with executor as execute:
             runner = Runner(out, execute)
             finished, searches = _run_arms(study, planned, runner)
+        _warn_of_shared_state(planned)
         if not finished:
             raise InputError(f"{file}: no cell could be run. {next(iter(runner.failures.values()))}")
         carried, transfer_contests = transfers(finished)
@@ -91,6 +98,17 @@ def _executor(jobs: int | None, cluster: str | None) -> AbstractContextManager[E
 def _check_folder(out: Path) -> None:
     if out.is_file() or (any(out.glob("[!.]*")) and not (out / "cells").is_dir()):
         raise InputError(f"{out} already exists and is not a study. Choose a new folder for --out.")
+
+
+def _warn_of_shared_state(planned: Sequence[Planned]) -> None:
+    cells = [cell for each in planned for cell in each.repeats[0].values()]
+    changed = {part for cell in cells for part, _ in fingerprints(cell.recipe).items() - cell.code.items()}
+    for part in sorted(changed):
+        log.warning(
+            "The code of %s changed a global or class variable as it ran. Cells share those, so one may have swayed "
+            "another. Keep a combiner's state in `updates.memory`, and a learner's in its model.",
+            part,
+        )
 
 
 def _full_form(study: Study) -> str:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -32,7 +33,7 @@ class Tracking:
     def open(cls, address: str, title: str) -> "Tracking":
         """This comes before any training, so that a wrong address costs nothing."""
         if "://" not in address:
-            raise InputError(f"--mlflow {address}: give an address, such as sqlite:///mlflow.db or http://HOST:5000.")
+            address = _database_in(address)
         # MLflow reports its use to its makers unless it finds this when it is imported.
         os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
         # It would otherwise try a server that is down for minutes.
@@ -88,6 +89,16 @@ class Tracking:
         )
         # Not through the client's own `set_terminated`, which prints links among the study's results.
         self.client.update_run(run, status="FINISHED")
+
+
+def _database_in(folder: str) -> str:
+    """Its address. MLflow no longer keeps runs in plain files."""
+    if not folder.strip() or ":" in folder:
+        raise InputError(f"--mlflow {folder}: give a folder, or an address such as http://HOST:5000.")
+    path = Path(folder).expanduser().absolute()
+    address = f"sqlite:///{path if path.suffix == '.db' else path / 'mlflow.db'}"
+    log.info("MLflow's store is %s.", address)
+    return address
 
 
 def _parameters(cell: Cell) -> dict[str, object]:

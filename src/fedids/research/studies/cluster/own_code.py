@@ -4,14 +4,12 @@ import dataclasses
 import inspect
 import io
 import sys
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Container, Iterable
 from pickle import PicklingError
-from types import ModuleType
 from typing import Any
 
 from fedids.errors import InputError
-from fedids.parts.fingerprint import is_library
+from fedids.parts.modules import users_modules
 from fedids.parts.registry import own_parts
 from fedids.recipes.schema import Recipe
 
@@ -28,12 +26,12 @@ def packed_parts(recipes: Iterable[Recipe]) -> bytes:
     import cloudpickle
 
     parts = {(part.key, part.name): part for recipe in recipes for part in own_parts(recipe)}
-    modules = _users_modules() if parts else {}
+    modules = users_modules() if parts else {}
 
     class Pickler(cloudpickle.Pickler):
         def reducer_override(self, value: Any) -> Any:
             is_network = isinstance(value, type) and type(value).__module__.startswith("equinox.")
-            if is_network and (value.__module__ in (*modules, "__main__") or "<locals>" in value.__qualname__):
+            if is_network and _cannot_be_imported(value, modules):
                 return _defined_again, (type(value), value.__name__, value.__bases__, *_class_body(value))
             return super().reducer_override(value)
 
@@ -54,15 +52,9 @@ def packed_parts(recipes: Iterable[Recipe]) -> bytes:
     return content.getvalue()
 
 
-def _users_modules() -> dict[str, ModuleType]:
-    """Those that were loaded from Python files outside any installed library."""
-    modules = {}
-    for name, module in list(sys.modules.items()):
-        if isinstance(module, ModuleType) and vars(module).get("__name__") == name:
-            file = vars(module).get("__file__") or ""
-            if file.endswith(".py") and not is_library(Path(file)):
-                modules[name] = module
-    return modules
+def _cannot_be_imported(kind: type, own_modules: Container[str]) -> bool:
+    module = kind.__module__
+    return module in own_modules or module == "__main__" or module not in sys.modules or "<locals>" in kind.__qualname__
 
 
 def _class_body(kind: Any) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:

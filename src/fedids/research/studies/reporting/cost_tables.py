@@ -13,11 +13,11 @@ def accuracy_name(result: StudyResult) -> str:
 
 def cost_parts(name: str, arms: list[ArmResult], result: StudyResult) -> Parts:
     """`name` begins the name of each file."""
-    note = (
-        "In virtual time, a round takes an ordinary site 1. The variance is that of the change in validation "
-        f"{accuracy_name(result)}, in points, over the second half of the rounds. Times were taken while other cells "
-        "ran; the last two are for scoring with a hybrid."
-    )
+    note = "In virtual time, a round takes an ordinary site 1. "
+    if any(arm["costs"].get("variance") for arm in arms):
+        note += f"The variance is that of the change in validation {accuracy_name(result)}, in points, over the second "
+        note += "half of the rounds. "
+    note += "Times were taken while other cells ran; the last two are for scoring with a hybrid."
     yield from tabled(f"{name}-costs", "Costs of a whole run", map(_run_row, arms), note)
 
     title = f"Costs to a validation {accuracy_name(result)} of {100 * result['target']:g}%"
