@@ -2,6 +2,7 @@
 
 import json
 import random
+from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
@@ -99,3 +100,19 @@ def test_a_log_gives_the_same_flows_scanned_or_parsed(tmp_path, monkeypatch):
     assert_frame_equal(scanned.about, parsed.about)
     np.testing.assert_array_equal(scanned.values, parsed.values)
     np.testing.assert_array_equal(scanned_behaviour, parsed_behaviour)
+
+
+def test_times_are_read_as_the_standard_library_reads_them_or_left_as_text():
+    def scanned(times):
+        chunk = "".join(json.dumps({"t": time, "padding": " " * 64}) + "\n" for time in times).encode()
+        return RECORDS.scan(chunk, len(times), Wanted(["t"], (), ["t"], ["t"])).cells["t"].to_list()
+
+    rng = random.Random(0)
+    days = (datetime.fromtimestamp(rng.randrange(10**8, 4 * 10**9), UTC) for _ in range(500))
+    ends = [fraction + zone for fraction in ("", ".5", ".012", ".999999") for zone in ("Z", "+0200", "-03:30")]
+    times = [f"{day:%Y-%m-%dT%H:%M:%S}{rng.choice(ends)}" for day in days]
+    assert scanned([*times, None]) == [*(datetime.fromisoformat(time).timestamp() for time in times), None]
+    odd = ["2023-02-29T00:00:00Z", "2024-13-01T00:00:00Z", "2024-01-00T00:00:00Z", "2024-01-01T24:00:00Z", "12"]
+    odd += [f"2024-01-01T00:00:00{end}" for end in ("", ".5", ".Z", ".1234567Z", "+02", "+0260", "*0200", "Z ")]
+    for time in odd:
+        assert scanned([times[0], time]) == [times[0], time]

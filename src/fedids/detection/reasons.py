@@ -12,7 +12,8 @@ Shown = float | str | None
 _OTHER = "other"
 # Orders of the fields, each also walked backwards, which makes the weights exact for effects of up to two fields.
 _ORDERS = 4
-_MOST_ROWS = 16_384
+# Enough for the detector to score them on several threads.
+_MOST_ROWS = 65_536
 
 
 class Reason(NamedTuple):

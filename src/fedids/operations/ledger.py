@@ -14,6 +14,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from fedids.flows.parsing.cells import distinct_rows
 from fedids.operations.alerts.alert import MANY
 
 # Flows without times are filed under negative seconds, so many rows to each.
@@ -98,7 +99,8 @@ def prune(db: sqlite3.Connection) -> None:
 
 def _checksums(words: pl.Series) -> np.ndarray:
     """Polars' own hashes change with its version, so they cannot be stored."""
-    return np.array([zlib.crc32((word or "").encode()) for word in words.to_list()], np.uint64)
+    distinct, index = distinct_rows(words.fill_null("").to_frame())
+    return np.array([zlib.crc32(word.encode()) for word in distinct.to_series().to_list()], np.uint64)[index]
 
 
 def _mixed(columns: Sequence[np.ndarray]) -> np.ndarray:

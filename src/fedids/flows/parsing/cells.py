@@ -67,6 +67,9 @@ def _mostly(cells: pl.Series, pattern: str) -> bool:
 
 def broken_addresses(cells: pl.Series, codes: np.ndarray | None = None) -> list[str]:
     """Such as 192.0. A host's name, or an address that was replaced by a code, is not broken."""
+    if len(cells) < _FEW:
+        odd = (cell for cell in set(cells.to_list()) if cell and not re.search(_ADDRESS, cell))
+        return [cell for cell in odd if re.search(_PART_OF_ADDRESS, cell)]
     distinct = cells.unique() if codes is None else by_code(cells, codes)
     others = distinct.filter(~distinct.str.contains(_ADDRESS))
     return [] if others.is_empty() else others.filter(others.str.contains(_PART_OF_ADDRESS)).to_list()

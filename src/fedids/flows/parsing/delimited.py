@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from fedids.compiling.steps import WIDE
 from fedids.flows.parsing.layouts import Parsed, Wanted, count_bytes
 from fedids.flows.parsing.scanning.chunk import Chunk
 
@@ -34,7 +35,11 @@ class Delimited:
 
     def scan(self, chunk: bytes, lines: int, wanted: Wanted) -> Parsed | None:
         chunk = self._with_tabs(chunk)
-        if (not self.zeek and b'"' in chunk) or _TOTAL_ROW.match(chunk, chunk.rfind(b"\n", 0, -1) + 1):
+        if (
+            len(chunk) < WIDE
+            or (not self.zeek and b'"' in chunk)
+            or _TOTAL_ROW.match(chunk, chunk.rfind(b"\n", 0, -1) + 1)
+        ):
             return None
         return Chunk(chunk, lines, self.names, wanted).delimited(self.names, self.separator)
 

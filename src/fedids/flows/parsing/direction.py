@@ -26,7 +26,7 @@ def end(side: str = "") -> pl.Expr:
 
 def two_way(records: pl.DataFrame, first: np.ndarray, second: np.ndarray) -> pl.DataFrame:
     """One flow for each pair of rows, with the originator as its source."""
-    second_opened = ~_side_by_side(records, first, second).select(_opened_first(records)).to_series().to_numpy()
+    second_opened = ~_evaluated(_side_by_side(records, first, second), _opened_first(records)).to_numpy()
     pairs = _side_by_side(records, np.where(second_opened, second, first), np.where(second_opened, first, second))
     start = pl.min_horizontal("ts", f"{_OTHER}ts")
     span = pl.max_horizontal(end(), end(_OTHER)) - start
@@ -43,7 +43,7 @@ def alone(records: pl.DataFrame, unpaired: pl.Expr) -> pl.DataFrame:
     talks = _flag("", "ack") & (_flag("", "syn") | _flag("", "psh"))
     to_service = (col("dp") < _FIRST_USER_PORT) & (col("sp") >= _FIRST_USER_PORT)
     is_reply = ((_resets("") | _accepts("")) & ~to_service) | (talks & _from_service(""))
-    missing = unpaired & (talks | is_reply).fill_null(False)
+    missing = pl.lit(_evaluated(records, unpaired & (talks | is_reply).fill_null(False)))
     unknown = (pl.when(~missing).then(name).alias(name) for name in ("opkt", "obyt"))
     return _turned(records.with_columns(unknown), unpaired & is_reply)
 
@@ -121,4 +121,12 @@ def _side_by_side(records: pl.DataFrame, first: np.ndarray, second: np.ndarray) 
 
 def _turned(records: pl.DataFrame, rows: pl.Expr, swaps: tuple[tuple[str, str], ...] = _SWAPS) -> pl.DataFrame:
     both_ways = (*swaps, *((b, a) for a, b in swaps))
-    return records.with_columns(pl.when(rows).then(b).otherwise(a).alias(a) for a, b in both_ways)
+    turning = _evaluated(records, rows)
+    if not turning.any():
+        return records
+    return records.with_columns(pl.when(turning).then(b).otherwise(a).alias(a) for a, b in both_ways)
+
+
+def _evaluated(records: pl.DataFrame, test: pl.Expr) -> pl.Series:
+    """The tests ask for the same flags over and over. Only a lazy query works each out once."""
+    return records.lazy().select(test).collect().to_series()

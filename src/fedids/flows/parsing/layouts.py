@@ -30,6 +30,8 @@ class Wanted(NamedTuple):
     numbers: Collection[str]
     # Text that seldom repeats, and so gets no codes.
     singular: Collection[str] = ()
+    # Those of them that come as seconds since 1970, if all are plain times with a zone.
+    times: Collection[str] = ()
 
 
 class Layout(Protocol):

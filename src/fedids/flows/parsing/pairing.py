@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from polars import col
 
+from fedids.compiling import compiled
 from fedids.flows.parsing import direction
 from fedids.flows.parsing.cells import row_hashes
 from fedids.flows.parsing.records import frame_as_text, frame_from_text
@@ -25,6 +26,9 @@ _MOST_CANDIDATES = 64
 _WITNESSES = 3
 NEEDS = {"ts", "td", "sa", "da", "sp", "dp", "pr", "ipkt", "ibyt", "opkt", "obyt"}
 _NUMBER, _CLOCK, _WAITING = "=number", "=clock", "=waiting"
+_CANDIDATE = np.dtype(
+    [("forward", "u8"), ("reverse", "u8"), ("number", "i8"), ("clock", "f8"), ("start", "f8"), ("end", "f8")]
+)
 
 
 class Pairing:
@@ -47,7 +51,7 @@ class Pairing:
             records = pl.concat([self._held, records], how="diagonal_relaxed", rechunk=True)
         flows = _joined(records, *_pairs(records, len(self._held)))
         self._replies += int((~flows[_WAITING]).sum())
-        expired = _expired(flows[_NUMBER].to_numpy(), flows[_CLOCK].to_numpy(), self._count, self._clock)
+        expired = _expired(flows[_NUMBER].to_numpy(), flows[_CLOCK].to_numpy(), self._count, self._clock, MOST_RECORDS)
         waiting = np.flatnonzero(flows[_WAITING].to_numpy() & ~expired)
         ready = int(waiting[0]) if len(waiting) else len(flows)
         self._held = flows[ready:]
@@ -82,44 +86,62 @@ class Pairing:
         return records.with_columns(stamps)
 
 
-def _expired(number: Any, clock: Any, number_now: Any, clock_now: Any) -> Any:
+def _expired(number: Any, clock: Any, number_now: Any, clock_now: Any, most: int) -> Any:
     later = number_now - number
-    return ((clock_now - clock > WAIT_SECONDS) & (later > LEAST_RECORDS)) | (later > MOST_RECORDS)
+    return ((clock_now - clock > WAIT_SECONDS) & (later > LEAST_RECORDS)) | (later > most)
+
+
+_has_expired = compiled(_expired)
 
 
 def _pairs(records: pl.DataFrame, held: int) -> tuple[np.ndarray, np.ndarray]:
     """The row of each pair's earlier record, and of its later one. The first `held` rows have no pairs among them."""
     forward, reverse = _keys(records)
-    number, clock, start = (records[name].to_numpy() for name in (_NUMBER, _CLOCK, "ts"))
-    end = records.select(direction.end()).to_series().to_numpy()
-
-    def fit(first: Any, second: Any) -> Any:
-        close = (start[second] <= end[first] + _GAP_SECONDS) & (start[first] <= end[second] + _GAP_SECONDS)
-        return close & ~_expired(number[first], clock[first], number[second], clock[second])
-
     conversation = forward + reverse
     rows = np.flatnonzero(records[_WAITING].to_numpy())
     rows = rows[pl.Series(conversation[rows]).is_in(pl.Series(conversation[held:]).implode()).to_numpy()]
     rows = rows[pl.Series(reverse[rows]).is_in(pl.Series(forward[rows]).implode()).to_numpy()]
     rows = rows[np.argsort(conversation[rows], kind="stable")]
-    sizes = np.unique(conversation[rows], return_counts=True)[1]
-    sizes = np.repeat(sizes, sizes)
-    # Nearly every conversation is one record each way.
-    simple = rows[sizes == 2].reshape(-1, 2)
-    simple = simple[fit(*simple.T)]
+    columns = forward, reverse, records[_NUMBER], records[_CLOCK], records["ts"], records.select(direction.end())
+    candidates = np.empty(len(rows), _CANDIDATE)
+    for name, column in zip(_CANDIDATE.names or (), columns, strict=True):
+        candidates[name] = np.asarray(column).reshape(-1)[rows]
+    partners = np.full(len(rows), -1)
+    _match(candidates, MOST_RECORDS, np.empty((2, len(rows)), np.int64), partners)
+    return rows[partners[partners >= 0]], rows[partners >= 0]
 
-    pairs = []
-    waiting: dict[int, list[int]] = {}
-    for row in rows[sizes > 2].tolist():
-        others = waiting.get(reverse[row], [])
-        recent = np.array(others[-_MOST_CANDIDATES:], int)
-        gaps = np.where(fit(recent, row), np.abs(start[recent] - start[row]), np.inf) if others else recent
-        if len(gaps) and gaps.min() < np.inf:
-            pairs.append((others.pop(int(gaps.argmin()) - len(recent)), row))
+
+@compiled
+def _match(records: np.ndarray, most: int, waiting: np.ndarray, partners: np.ndarray) -> None:
+    """Give each record the waiting one from the other way whose start is nearest. Each conversation's lie together.
+
+    `waiting` is room for the records that wait in one conversation, with a row for each way.
+    """
+    outward = inward = 0
+    for i in range(len(records)):
+        new = records[i]
+        if i and new.forward + new.reverse != records[i - 1].forward + records[i - 1].reverse:
+            outward = inward = 0
+        other_way = np.int64(new.reverse > new.forward)
+        count = inward if other_way else outward
+        best, least = -1, np.inf
+        for place in range(count - _MOST_CANDIDATES if count > _MOST_CANDIDATES else 0, count):
+            old = records[waiting[other_way, place]]
+            is_close = new.start <= old.end + _GAP_SECONDS and old.start <= new.end + _GAP_SECONDS
+            gap = abs(new.start - old.start)
+            if is_close and gap < least and not _has_expired(old.number, old.clock, new.number, new.clock, most):
+                best, least = place, gap
+        if best >= 0:
+            partners[i] = waiting[other_way, best]
+            for place in range(best, count - 1):
+                waiting[other_way, place] = waiting[other_way, place + 1]
+            inward, outward = inward - other_way, outward - (1 - other_way)
+        elif new.forward > new.reverse:
+            waiting[1, inward] = i
+            inward += 1
         else:
-            waiting.setdefault(forward[row], []).append(row)
-    found = np.concatenate([simple, np.array(pairs, int).reshape(-1, 2)])
-    return found[:, 0], found[:, 1]
+            waiting[0, outward] = i
+            outward += 1
 
 
 def _keys(records: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:

@@ -25,7 +25,7 @@ from fedids.flows.parsing.wrappers import Wrapper
 
 # A growing log is refused only when so many lines have made no sense, since its first few may be broken.
 _PATIENCE = 10
-# A chunk of fewer bytes is not worth loading the compiled loops for.
+# A chunk of fewer bytes gains little from the compiled loops, and does not wait for them to be loaded.
 _LEAST_SCANNED = 1 << 20
 _HOLE = re.compile(rb"^\0+", re.MULTILINE)
 _ABOVE_HEADER = "Lines above the header, which were not read"
@@ -121,10 +121,11 @@ class Parser:
         assert layout
         numbers = () if self.cleaner.numbers.decimal_comma else selection.numbers
         chunk = self.wrapper.remove(chunk)
-        format, own = selection.extraction.format, selection.extraction.names
-        if len(chunk) >= _LEAST_SCANNED and format.sensor:
-            singular = [name for name in selection.needed if format.named[own[name]] in (ID, TIME)]
-            if parsed := layout.scan(chunk, lines, Wanted(wanted, numbers, singular)):
+        if len(chunk) >= _LEAST_SCANNED and selection.extraction.format.sensor:
+            times = selection.of_kind(TIME)
+            singular = times + selection.of_kind(ID)
+            times = [name for name in times if self.cleaner.times.as_written and name not in selection.carried.values()]
+            if parsed := layout.scan(chunk, lines, Wanted(wanted, numbers, singular, times)):
                 return parsed
         return layout.parse(chunk, wanted, numbers)
 

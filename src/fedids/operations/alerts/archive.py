@@ -57,15 +57,17 @@ class Archive:
         query = 'SELECT count() FROM alerts WHERE stream = ? AND "window" = ? AND kind = ? AND scope = ?'
         return self.db.execute(query, (self.stream, window, kind, scope)).fetchone()[0]
 
-    def note(self, flows: pl.DataFrame, alerts: np.ndarray, numbers: np.ndarray, values: np.ndarray) -> None:
-        """Hold what is kept of these flows until `save`. Each comes with its alert's id and its number there."""
-        starts = flows["start"].to_numpy()
-        timed = ~np.isnan(starts)
-        self._activity.update(zip(alerts[timed], (starts[timed] // 60).astype(np.int64).tolist(), strict=True))
+    def note(
+        self, flows: pl.DataFrame, alerts: list[str], owners: np.ndarray, numbers: np.ndarray, values: np.ndarray
+    ) -> None:
+        """Hold what is kept of these flows until `save`. Each comes with its alert's place and its number there."""
+        minutes = flows.select(owner=pl.Series(owners), minute=pl.col("start").cast(pl.Int64) // 60).drop_nulls()
+        for owner, minute, count in minutes.group_by("owner", "minute").len().rows():
+            self._activity[alerts[owner], minute] += count
         kept = np.flatnonzero(_is_kept(numbers))
         rows = flows[["index", *Flow._fields]][kept].rows()
-        for alert, number, (index, *flow) in zip(alerts[kept], numbers[kept].tolist(), rows, strict=True):
-            self._flows.append((alert, number, self._digest, values[index].tobytes(), *flow))
+        for owner, number, (index, *flow) in zip(owners[kept].tolist(), numbers[kept].tolist(), rows, strict=True):
+            self._flows.append((alerts[owner], number, self._digest, values[index].tobytes(), *flow))
 
     def save(self, changed: list[tuple[Span, Growth]]) -> None:
         db = self.db

@@ -73,8 +73,9 @@ class Grouper:
             if not before or len(str(alert.flows)) > len(str(before)) or alert.severity != severity:
                 news.append(alert)
         if self.archive and self.archive.detector:
-            ids = np.array([span.alert for span in members], object).repeat(sizes)
-            self.archive.note(flows, ids, np.repeat(earlier, sizes) + np.arange(len(flows)), values)
+            owners = np.arange(len(members)).repeat(sizes)
+            numbers = np.array(earlier)[owners] + np.arange(len(flows))
+            self.archive.note(flows, [span.alert for span in members], owners, numbers, values)
         return news
 
     def save(self) -> None:

@@ -9,6 +9,7 @@ import polars as pl
 from fedids.compiling.steps import WIDE
 from fedids.flows.parsing.layouts import Parsed, Wanted
 from fedids.flows.parsing.scanning import columns
+from fedids.flows.parsing.scanning.moments import read_times
 from fedids.flows.parsing.scanning.spans import FLAWED, OPEN, UNSET, cut_delimited, cut_json
 from fedids.flows.parsing.scanning.wide import hash_of
 
@@ -30,6 +31,7 @@ class Chunk:
         self._wanted = [name for name in names if name in wanted.all]
         self._numbers = [name for name in self._wanted if name in wanted.numbers]
         self._singular = [name for name in self._wanted if name in wanted.singular and name not in wanted.numbers]
+        self._times = wanted.times
         self._texts = [name for name in self._wanted if name not in (*self._numbers, *self._singular)]
         # A row of spans has one place, after the numbers, for all the cells that nobody wants.
         order = [*self._numbers, None, *self._singular, *self._texts]
@@ -60,7 +62,7 @@ class Chunk:
     def _cells(self) -> Parsed | None:
         try:
             cells, codes = self._read_texts()
-            cells |= self._read_numbers()
+            cells |= self._read_numbers() | {name: self._read_singular(name) for name in self._singular}
         except _Unusual:
             return None
         in_order = pl.DataFrame({name: cells[name] for name in self._wanted})
@@ -89,12 +91,15 @@ class Chunk:
             found = distinct[: counts[column] + 1, column]
             texts = self._lines(np.column_stack([found["start"], found["stop"]]))
             cells[name] = (texts if own.all() else texts.scatter(0, None))[own]
-        for column, name in enumerate(self._singular, len(self._numbers) + 1):
-            spans = self._spans[:, column].copy()
-            unset = np.flatnonzero(spans[:, 1] == UNSET)
-            spans[unset] = 0
-            cells[name] = self._lines(spans).scatter(unset, None)
         return cells, dict(zip(self._texts, codes, strict=True))
+
+    def _read_singular(self, name: str) -> pl.Series:
+        spans = self._spans[:, self._columns[name]].copy()
+        if name in self._times and read_times(self._text, spans, seconds := np.empty(len(spans))) != FLAWED:
+            return pl.Series(seconds, nan_to_null=True)
+        unset = np.flatnonzero(spans[:, 1] == UNSET)
+        spans[unset] = 0
+        return self._lines(spans).scatter(unset, None) if len(unset) else self._lines(spans)
 
     def _lines(self, spans: np.ndarray) -> pl.Series:
         room = np.empty(int((spans[:, 1] - spans[:, 0]).sum()) + len(spans), np.uint8)

@@ -4,7 +4,7 @@ import numpy as np
 
 from fedids.compiling import compiled
 from fedids.flows.parsing.scanning.spans import UNSET
-from fedids.flows.parsing.scanning.wide import Text, byte_at, hashed, stirred, text_of, word_at
+from fedids.flows.parsing.scanning.wide import Text, byte_at, fetch_cell, hashed, stirred, text_of, word_at
 
 # A cell's span, and its first sixteen bytes.
 CELL = np.dtype([("start", np.int32), ("stop", np.int32), ("head", np.uint64), ("tail", np.uint64)])
@@ -104,6 +104,7 @@ def copy_lines(content: np.ndarray, spans: np.ndarray, lines: np.ndarray) -> Non
     text = text_of(content)
     size = np.uint64(0)
     for row in range(len(spans)):
+        fetch_cell(text, spans, row)
         for at in range(spans[row, 0], spans[row, 1]):
             lines[size] = byte_at(text, at)
             size += np.uint64(1)

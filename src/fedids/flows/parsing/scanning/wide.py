@@ -7,9 +7,10 @@ than the step. It must have at least WIDE bytes. The wide steps stop at its end.
 import numpy as np
 
 from fedids.compiling import compiled
-from fedids.compiling.steps import WIDE, equal_bytes, number_at
+from fedids.compiling.steps import WIDE, equal_bytes, fetch_ahead, number_at
 
 Text = tuple[int, int]
+_AHEAD = 16
 _MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
@@ -23,6 +24,14 @@ def text_of(content: np.ndarray) -> Text:
 def byte_at(text: Text, at: int) -> np.uint8:
     """The caller stops at the line end with which the text ends."""
     return number_at(text[0] + at, np.uint8)
+
+
+@compiled
+def fetch_cell(text: Text, spans: np.ndarray, row: int) -> None:
+    """Ask early for a cell some rows after this one. The cells of one column lie far apart."""
+    if row + _AHEAD < len(spans):
+        fetch_ahead(text[0] + spans[row + _AHEAD, 0])
+        fetch_ahead(text[0] + spans[row + _AHEAD, 1])
 
 
 @compiled
