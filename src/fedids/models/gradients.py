@@ -1,4 +1,4 @@
-"""Two operations whose gradients are written out, since those that JAX derives are slower on a CPU."""
+"""Three operations whose gradients are written out, since those that JAX derives are slower on a CPU."""
 
 from functools import partial
 from typing import Any
@@ -45,3 +45,42 @@ def _rectified_backward(scale: float, y: jax.Array, gradient: jax.Array) -> tupl
 
 
 rectified.defvjp(_rectified_forward, _rectified_backward)
+
+
+def standardised(x: jax.Array, statistics: Any, gain: Any, bias: Any) -> jax.Array:
+    """`statistics` are each column's mean and mean square."""
+    mean, square = statistics
+    scale = gain * _inverse_deviation(mean, square)
+    return x * scale + (bias - mean * scale)
+
+
+@jax.custom_vjp
+def batch_standardised(x: jax.Array, gain: jax.Array, bias: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """By the batch's own statistics, which come second and pass no gradient on."""
+    return _standardised_forward(x, gain, bias)[0]
+
+
+def _standardised_forward(x: jax.Array, gain: jax.Array, bias: jax.Array) -> tuple[Any, Any]:
+    axes = tuple(range(x.ndim - 1))
+    mean = x.mean(axes)
+    square = jnp.square(x).mean(axes)
+    result = standardised(x, (mean, square), gain, bias), jnp.stack([mean, square])
+    return result, (x, gain, mean, _inverse_deviation(mean, square))
+
+
+def _standardised_backward(saved: Any, gradients: Any) -> tuple[jax.Array, jax.Array, jax.Array]:
+    x, gain, mean, inverse = saved
+    gradient, _ = gradients
+    axes = tuple(range(x.ndim - 1))
+    rows = x.size // x.shape[-1]
+    of_bias = gradient.sum(axes)
+    of_gain = ((gradient * x).sum(axes) - of_bias * mean) * inverse
+    of_x = (gradient - of_bias / rows - (x - mean) * (inverse * of_gain / rows)) * (gain * inverse)
+    return of_x, of_gain, of_bias
+
+
+def _inverse_deviation(mean: jax.Array, square: jax.Array) -> jax.Array:
+    return jax.lax.rsqrt(jnp.maximum(square - mean**2, 0) + 1e-5)
+
+
+batch_standardised.defvjp(_standardised_forward, _standardised_backward)

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fedids.models.gradients import product, rectified
+from fedids.models.gradients import batch_standardised, product, rectified, standardised
 from fedids.recipes.layers import Layers
 
 
@@ -58,15 +58,13 @@ class Mode:
     def standardise(self, x: jax.Array, gain: Any = 1, bias: Any = 0) -> jax.Array:
         """Batch normalisation. Mean squares are kept, not variances, because only those average over sites."""
         if self.training:
-            axes = tuple(range(x.ndim - 1))
-            mean = x.mean(axes)
-            square = jnp.square(x).mean(axes)
+            ones = jnp.ones(x.shape[-1])
+            x, statistics = batch_standardised(x, gain * ones, bias * ones)
         else:
-            mean, square = self.statistics[len(self.batch_statistics)]
-        self.batch_statistics.append(jnp.stack([mean, square]))
-        # As one scale and one shift, its gradient takes two sums over the batch, not five.
-        scale = gain * jax.lax.rsqrt(jnp.maximum(square - mean**2, 0) + 1e-5)
-        return x * scale + (bias - mean * scale)
+            statistics = self.statistics[len(self.batch_statistics)]
+            x = standardised(x, statistics, gain, bias)
+        self.batch_statistics.append(statistics)
+        return x
 
 
 class Dense(eqx.Module):

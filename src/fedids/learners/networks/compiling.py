@@ -29,6 +29,8 @@ def compiled_loop(function: Callable[..., Any], long_sums: bool) -> Callable[...
         return compiled(function)
     # The barriers of `fedids.models.gradients` must stand until operations have been fused.
     options = _OPTIONS | {"xla_disable_hlo_passes": f"{_OPTIONS['xla_disable_hlo_passes']},cse_barrier_expander"}
+    # On one thread, an order of operations that reuses memory beats one that lets them overlap.
+    options["xla_cpu_enable_concurrency_optimized_scheduler"] = False
     if not long_sums:
         # Calling a library for a sum over one batch costs more than the sum.
         options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
