@@ -1,4 +1,6 @@
 import json
+import os
+from threading import Thread
 
 import polars as pl
 import pytest
@@ -6,7 +8,9 @@ from typer import Typer
 from typer.testing import CliRunner
 
 from fedids.cli.inspect import inspect
+from fedids.flows import inspecting
 from fedids.flows.audit import audit
+from fedids.flows.parsing import sources
 from fedids.flows.read import read_flows
 from fedids.flows.synthetic.logs import write_log
 
@@ -97,3 +101,24 @@ def test_no_honest_netflow_column_is_accused(real_data, network):
     assert report["shortcuts"] == audit(read_flows(path), thorough=False)["shortcuts"] == []
     assert not any("copy" in reason for reason in report["dropped"].values())
     assert {"MIN_TTL", "MAX_TTL", "LONGEST_FLOW_PKT"} <= set(report["features"])
+
+
+def test_a_source_is_read_once_and_gives_the_same_report_from_disk(tmp_path, monkeypatch):
+    log = write_log(tmp_path / "conn.log", 0, 3000, labelled=True)
+    lines = log.read_text().splitlines(keepends=True)
+    log.write_text("".join(lines + lines[-100:]))
+    (expected,) = json.loads(run(log, "--json"))
+    flows = read_flows(log)
+    assert expected["features"] == audit(flows)["features"] and expected["duplicates"] >= 100
+    assert (expected["start"], expected["end"]) == (flows.about["start"].min(), flows.about["end"].max())
+
+    monkeypatch.setattr(sources, "CHUNK_BYTES", 50_000)
+    monkeypatch.setattr(inspecting, "_HELD_BYTES", 1000)
+    monkeypatch.setattr("fedids.flows.audit._COMPARED_AT_ONCE", 700)
+    # A pipe cannot be read twice.
+    os.mkfifo(pipe := tmp_path / "pipe")
+    writer = Thread(target=pipe.write_bytes, args=[log.read_bytes()])
+    writer.start()
+    (found,) = json.loads(run(pipe, "--json"))
+    writer.join()
+    assert found == expected | {"source": str(pipe)}

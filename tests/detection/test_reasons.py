@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import fedids
 from fedids.detection.detector import Calibration, Detector
-from fedids.detection.reasons import contributions, reasons
+from fedids.detection.reasons import Reason, contributions, reasons
 from fedids.fields import Field
 from fedids.learners.networks.encoding.encoder import Encoder
 from fedids.learners.networks.stored import Trained
@@ -76,3 +76,7 @@ def test_weights_add_up_and_the_top_ones_matter_most(learner):
     rank = np.argsort(np.argsort(-weights))
     top, rest = (margins - detector.score(np.where(m, usual, values)).margins for m in (rank < 3, rank // 3 == 1))
     assert top.mean() > 2 * rest.mean() > 0
+
+
+def test_a_share_reads_as_a_percentage():
+    assert str(Reason("host_failed", "of ports", 1.0, 0.125, 1)) == "host_failed = 100% of ports (usual: 12.5%)"

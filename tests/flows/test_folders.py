@@ -170,3 +170,15 @@ def test_nesting_files_columns_and_classes_have_limits(tmp_path, monkeypatch):
             archive.writestr(name, "")
     with pytest.raises(InputError, match="over 3 files"):
         read_flows(tmp_path)
+
+
+@pytest.mark.parametrize("as_text", [zeek_tsv, json_lines])
+def test_many_small_files_are_parsed_together_unless_one_needs_a_note(tmp_path, monkeypatch, as_text):
+    records = zeek_records(200)
+    paths = [write(tmp_path, f"conn.{99 - i}.log", as_text(records[10 * i : 10 * i + 10])) for i in range(20)]
+    with monkeypatch.context() as patch:
+        patch.delattr(folders, "look_at")
+        assert_same(read_flows(tmp_path), read_text(as_text(records)))
+    lines = paths[7].read_text().splitlines(keepends=True)
+    paths[7].write_text("".join([*lines[:-3], "cut short\n", *lines[-3:]]))
+    assert f"line {len(lines) - 2} of {paths[7]}" in read_flows(tmp_path).notes[0]

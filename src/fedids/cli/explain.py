@@ -24,7 +24,7 @@ def explain(
 ) -> None:
     """Show which fields gave one flow its score."""
     from fedids import api
-    from fedids.detection.reasons import words
+    from fedids.detection.reasons import usual_words, words
 
     found = api.load(run, site, timezone=timezone, home=home or ()).explain(data, row, method)
     if plot:
@@ -38,9 +38,9 @@ def explain(
     print(printable(f"Row {row}: {found['class']}, score {found['score']:.3f}, {verdict}."))
     print(f"Weights are in log-odds, by {method}. A positive one speaks for an attack.")
     for name, model in found["models"].items():
-        rows = [
-            [item["field"], words(item["value"], item["unit"]), words(item["usual"]), f"{item['weight']:+.2f}"]
-            for item in model["fields"][:_SHOWN]
-        ]
+        rows = []
+        for item in model["fields"][:_SHOWN]:
+            value, usual = words(item["value"], item["unit"]), usual_words(item["usual"], item["unit"])
+            rows.append([item["field"], value, usual, f"{item['weight']:+.2f}"])
         title = f"The {name} model: {model['class']}, score {model['score']:.3f}"
         print_table(title, ("Field", "Value", "Usual", "Weight"), rows, text_columns=3)

@@ -5,8 +5,6 @@ import shutil
 import textwrap
 import time
 from collections.abc import Iterator
-from dataclasses import replace
-from pathlib import Path
 
 from fedids.cli.options import Benign, Classes, Data, Json, Label, Rules, Timezone
 from fedids.facts import Audit
@@ -23,22 +21,11 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show the format, classes and features of flows, with duplicates and columns that give the label away."""
-    from fedids.flows.audit import audit, summary
-    from fedids.flows.formats.declare import LABEL
+    from fedids.flows.inspecting import inspected
     from fedids.flows.options import Reading
-    from fedids.flows.read import read_flows
 
     reading = Reading(label=label, benign=benign, classes=classes, rules=rules, timezone=timezone)
-    reports: list[Audit] = []
-    for source in data:
-        flows = read_flows(source, reading)
-        # Only a first reading can tell which columns are left out. A second carries them, to be scored too.
-        keep = tuple(column for column, reason in flows.dropped.items() if reason != LABEL.reason)
-        facts = summary(flows)
-        if keep and flows.classes and (Path(source).is_file() or Path(source).is_dir()):
-            del flows
-            flows = read_flows(source, replace(reading, keep=keep, context=False))
-        reports.append({**audit(flows), **facts})
+    reports = [inspected(source, reading) for source in data]
     print(json.dumps(reports, indent=2) if as_json else "\n\n".join("\n".join(_lines(report)) for report in reports))
 
 

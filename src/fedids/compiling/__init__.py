@@ -38,7 +38,8 @@ class Loop:
 
     def __call__(self, *arguments: Any) -> Any:
         # Each array goes as its address and its shape, and the results come back in the words after the last argument.
-        kinds, words = [], []
+        kinds: list[Kind] = []
+        words: list[int] = []
         for argument in arguments:
             if isinstance(argument, np.ndarray):
                 if not argument.flags.c_contiguous:

@@ -34,8 +34,8 @@ def machine_code(loop: Loop, kinds: Sequence[Kind], name: str, machine: Any) -> 
         passes.add_simplify_cfg_pass()
         passes.add_global_dead_code_eliminate_pass()
     passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-    lacking = {part.name for part in (*module.functions, *module.global_variables) if part.is_declaration}
-    if lacking := sorted(name for name in lacking - _C_LIBRARY if not name.startswith("llvm.")):
+    outside = {part.name for part in (*module.functions, *module.global_variables) if part.is_declaration}
+    if lacking := sorted(name for name in outside - _C_LIBRARY if not name.startswith("llvm.")):
         raise TypeError(f"{loop.function.__name__} allocates or raises, and would need {', '.join(lacking)}")
     return machine.emit_object(module)
 
@@ -48,8 +48,7 @@ def _entry(loop: Loop, kinds: Sequence[Kind]) -> Any:
     )
     first_result = sum(1 + dimensions for _, dimensions in kinds)
 
-    @extending.intrinsic
-    def unpacked(typing: Any, words: Any) -> Any:
+    def unpack(typing: Any, words: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
             coming = (builder.load(builder.gep(given[0], [_WORD(place)])) for place in count())
             return context.make_tuple(
@@ -57,6 +56,8 @@ def _entry(loop: Loop, kinds: Sequence[Kind]) -> Any:
             )
 
         return arguments(words), generate
+
+    unpacked: Any = extending.intrinsic(unpack)
 
     def without_result(words: Any) -> None:
         function(*unpacked(words))

@@ -50,7 +50,7 @@ _SCALES = {
     NOISE: ((0, 0.1), (40, 0.9)),
 }
 # An outside host gets an alert of its own once a conversation has this many flows in a day, and most are accepted.
-_PERSISTENT_FLOWS = 100
+PERSISTENT_FLOWS = 100
 # So many hosts, ports or flows are no accident.
 _MANY = 50
 # A conversation of fewer flows is a mere probe.
@@ -137,7 +137,7 @@ def _kind_of_calls() -> pl.Expr:
 def _scope() -> pl.Expr:
     kind, inside = pl.col("kind"), pl.col("src_inside") == 1
     accepted = pl.col("failed").fill_null(0) <= 0.5
-    persistent = (pl.col("flows") >= _PERSISTENT_FLOWS) & accepted & ~kind.is_in([SCAN, SWEEP])
+    persistent = (pl.col("flows") >= PERSISTENT_FLOWS) & accepted & ~kind.is_in([SCAN, SWEEP])
     return (
         pl.when(inside & (kind == BEACONING) & (pl.col("port_kind") <= Service.PROXY.value))
         .then(pl.lit(POLLING))

@@ -10,6 +10,8 @@ from fedids.fields import Field
 
 Shown = float | str | None
 _OTHER = "other"
+# How the unit of a share begins, as in "of flows".
+_SHARE = "of "
 # Orders of the fields, each also walked backwards, which makes the weights exact for effects of up to two fields.
 _ORDERS = 4
 # Enough for the detector to score them on several threads.
@@ -25,7 +27,7 @@ class Reason(NamedTuple):
     weight: float
 
     def __str__(self) -> str:
-        return f"{self.field} = {words(self.value, self.unit)} (usual: {words(self.usual)})"
+        return f"{self.field} = {words(self.value, self.unit)} (usual: {usual_words(self.usual, self.unit)})"
 
 
 def reasons(detector: Detector, values: np.ndarray, top: int = 3) -> list[list[Reason]]:
@@ -82,6 +84,17 @@ def shown(field: Field, value: float) -> Shown:
 def words(value: Shown, unit: str = "") -> str:
     if value is None or isinstance(value, str):
         return "missing" if value is None else value
+    if unit.startswith(_SHARE):
+        return f"{_percent(value)} {unit}"
     if value == 1:
         unit = re.sub(r"^(flow|host|port|byte|packet)s\b", r"\1", unit)
     return f"{value:.0f} {unit}".strip() if abs(value) >= 1000 else f"{value:.4g} {unit}".strip()
+
+
+def usual_words(value: Shown, unit: str) -> str:
+    """Beside the flow's own value, which names the unit."""
+    return _percent(value) if isinstance(value, float) and unit.startswith(_SHARE) else words(value)
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.3g}%"

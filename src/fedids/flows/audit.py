@@ -2,6 +2,8 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import ExitStack
+from tempfile import SpooledTemporaryFile
 from typing import Literal
 
 import numpy as np
@@ -9,7 +11,7 @@ import polars as pl
 
 from fedids.facts import Audit, Repeats, Summary
 from fedids.fields import SHARED, UNLABELLED
-from fedids.flows.labels.shortcuts import own_columns, sample, score_columns, shortcut_finding
+from fedids.flows.labels.shortcuts import AboutAt, own_columns, sample, score_columns, shortcut_finding
 from fedids.flows.table import Flows
 from fedids.wording import counted
 
@@ -17,17 +19,20 @@ from fedids.wording import counted
 _QUICK_SCORED, _QUICK_COMPARED = 16_000, 200_000
 _THOROUGH_SCORED = 200_000
 _CHUNK = 250_000
+_COMPARED_AT_ONCE = 2_000_000
+_HELD_BYTES = 32 << 20
+_HASHED = np.dtype([("hash", np.uint64), ("label", np.int16)])
 _WORTH_SAYING = 0.01
 log = logging.getLogger("fedids")
 
 
-def audit(flows: Flows, thorough: bool = True) -> Audit:
+def audit(flows: Flows, thorough: bool = True, about_at: AboutAt | None = None) -> Audit:
     """Facts about `flows`, ready for JSON, with the ones that matter as sentences under "findings".
 
     Dropped columns are scored too where `flows.about` carries them.
     """
-    repeats = _repeats(flows, sample(len(flows), len(flows) if thorough else _QUICK_COMPARED))
-    scored = score_columns(flows, _THOROUGH_SCORED if thorough else _QUICK_SCORED)
+    repeats = _repeats(flows, None if thorough else sample(len(flows), _QUICK_COMPARED))
+    scored = score_columns(flows, _THOROUGH_SCORED if thorough else _QUICK_SCORED, about_at)
     findings = [*map(shortcut_finding, scored["shortcuts"]), *_repeat_findings(repeats, len(flows))]
     return {**summary(flows), **repeats, **scored, "findings": findings}
 
@@ -81,27 +86,39 @@ def _period(flows: Flows) -> tuple[float | None, float | None]:
     return flows.about.select(pl.min("start"), pl.max("end")).row(0)
 
 
-def _repeats(flows: Flows, rows: np.ndarray) -> Repeats:
-    columns = own_columns(flows)
-    hashes = np.empty(len(rows), np.uint64)
-    for first in range(0, len(rows), _CHUNK):
-        chunk = flows.take(rows[first : first + _CHUNK])
-        hashes[first : first + _CHUNK] = pl.from_numpy(chunk, orient="row")[:, columns].hash_rows().to_numpy()
-    labels = flows.labels[rows]
-    known = labels != UNLABELLED
+def _repeats(flows: Flows, rows: np.ndarray | None) -> Repeats:
+    """Among these rows, or all. Equal rows have equal hashes, so each part of the hashes can be compared by itself."""
+    count, columns = len(flows) if rows is None else len(rows), own_columns(flows)
+    parts = count // _COMPARED_AT_ONCE + 1
+    repeats: Repeats = {"rows_compared": count, "duplicates": 0, "conflicts": 0}
+    with ExitStack() as stack:
+        files = [stack.enter_context(SpooledTemporaryFile(_HELD_BYTES // parts)) for _ in range(parts)]
+        for first in range(0, count, _CHUNK):
+            own = np.arange(first, min(first + _CHUNK, count)) if rows is None else rows[first : first + _CHUNK]
+            hashed = np.empty(len(own), _HASHED)
+            hashed["hash"] = pl.from_numpy(flows.take(own), orient="row")[:, columns].hash_rows().to_numpy()
+            hashed["label"] = flows.labels[own]
+            places = hashed["hash"] % np.uint64(parts)
+            for part, file in enumerate(files):
+                file.write(hashed[places == part].tobytes())
+        for file in files:
+            file.seek(0)
+            hashed = np.frombuffer(file.read(), _HASHED)
+            repeats["duplicates"] += int(np.count_nonzero(np.diff(np.sort(hashed["hash"])) == 0))
+            repeats["conflicts"] += _conflicts(hashed[hashed["label"] != UNLABELLED], len(flows.classes))
+    return repeats
+
+
+def _conflicts(hashed: np.ndarray, classes: int) -> int:
+    """How many of these rows have the values of a row of another class."""
     # With the class in the low bits, one sort puts each group of equal rows together, in order of class.
-    bits = len(flows.classes).bit_length()
-    pairs, counts = np.unique(hashes[known] << bits | labels[known].astype(np.uint64), return_counts=True)
+    bits = classes.bit_length()
+    pairs, counts = np.unique(hashed["hash"] << bits | hashed["label"].astype(np.uint64), return_counts=True)
     same = np.diff(pairs >> bits) == 0
     conflicting = np.zeros(len(pairs), bool)
     conflicting[1:] |= same
     conflicting[:-1] |= same
-    hashes.sort()
-    return {
-        "rows_compared": len(rows),
-        "duplicates": int(np.count_nonzero(hashes[1:] == hashes[:-1])),
-        "conflicts": int(counts[conflicting].sum()),
-    }
+    return int(counts[conflicting].sum())
 
 
 def _repeat_findings(repeats: Repeats, rows: int) -> list[str]:

@@ -25,6 +25,8 @@ class Reading:
     rules: Path | None = None
     # Columns to carry in `about`, and never as features.
     keep: tuple[str, ...] = ()
+    # Carry in `about` the columns that are no features too, if there are labels to score them against.
+    keep_dropped: bool = False
     # False skips all work on labels, and so all errors about them.
     labelled: bool = True
     context: bool = True

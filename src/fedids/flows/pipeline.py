@@ -57,7 +57,7 @@ class Pipeline:
             first = next(batches, None)
             if first is None:
                 return
-            if not self._context.fields or not _has_hosts(source, first):
+            if not self._context.fields or not has_hosts(source, first):
                 yield first
                 yield from batches
                 return
@@ -136,7 +136,7 @@ def _log_name(item: Any) -> object:
     return path.parent, site, re.sub(r"\.(gz|bz2|xz|zst)$|[\W\d_]", "", rest)
 
 
-def _has_hosts(source: Source, first: Flows) -> bool:
+def has_hosts(source: Source, first: Flows) -> bool:
     """Some copies of data sets have had their addresses turned into codes. Nothing is learnt from those."""
     extraction, reading = source.converter.extraction, source.reading
     if not can_enrich(first.about):

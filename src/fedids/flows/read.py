@@ -35,11 +35,11 @@ def read_flows(data: Any, reading: Reading = DEFAULTS) -> Flows:
         flows = read_flows("conn.log", Reading(classes="binary"))
     """
     source = Source(data, reading)
-    flows = _whole(Pipeline(FIELDS[CONTEXT] if reading.context else (), reading.home).run(source))
+    flows = whole(Pipeline(FIELDS[CONTEXT] if reading.context else (), reading.home).run(source))
     assert flows is not None
     if reading.context:
         flows = _with_fit_context(flows)
-    return _without_copies(flows, source)
+    return without_copies(flows, source)
 
 
 def read_labelled(sources: Iterable[Any], fields: Sequence[Field], reading: Reading = DEFAULTS) -> list[Flows]:
@@ -52,11 +52,11 @@ def read_labelled(sources: Iterable[Any], fields: Sequence[Field], reading: Read
         tables = read_labelled(["conn.log.1", "conn.log"], detector.fields)
     """
     pipeline = Pipeline(fields, reading.home)
-    tables = (_whole(pipeline.run(source)) for source in as_sources(sources, replace(reading, schema=tuple(fields))))
+    tables = (whole(pipeline.run(source)) for source in as_sources(sources, replace(reading, schema=tuple(fields))))
     return [flows for flows in tables if flows is not None]
 
 
-def _whole(batches: Generator[Flows, None, None]) -> Flows | None:
+def whole(batches: Generator[Flows, None, None], spill_bytes: int | None = None) -> Flows | None:
     """Batches as one table, on disk if it is large. The last batch's vocabularies and classes fit them all."""
     held, about, finest = io.BytesIO(), [], []
     with TemporaryFile() as spill, closing(batches):
@@ -65,7 +65,7 @@ def _whole(batches: Generator[Flows, None, None]) -> Flows | None:
             finest.append(batch.finest)
             for start in range(0, len(batch), _CACHED_ROWS):
                 held.write(np.ascontiguousarray(batch.values[start : start + _CACHED_ROWS]).data)
-            if spill.tell() or held.tell() > SPILL_BYTES:
+            if spill.tell() or held.tell() > (spill_bytes or SPILL_BYTES):
                 spill.write(held.getbuffer())
                 held = io.BytesIO()
         if not about:
@@ -79,21 +79,26 @@ def _whole(batches: Generator[Flows, None, None]) -> Flows | None:
 
 
 def _with_fit_context(flows: Flows) -> Flows:
-    """A labelled table that is out of order was most likely sampled too, so its host context is not learnt."""
     columns = [i for i, field in enumerate(flows.fields) if field.group == CONTEXT]
-    if not columns:
-        lacks = sorted({what for name, what in _ENDPOINTS.items() if name not in flows.about.columns})
-        if not lacks or {"src", "dst", "end", "src_port", "dst_port"}.isdisjoint(flows.about.columns):
-            return flows
-        note = f"There is no host context, since the flows have no {' or '.join(lacks)}."
-        return replace(flows, notes=(*flows.notes, note))
-    if not flows.lineages or in_time_order(flows.about):
+    note = why_no_context(flows.about, bool(columns), bool(flows.lineages))
+    if note is None:
         return flows
-    note = "The flows are far from the order of their ends. Their host context is for scoring, not for training."
-    return replace(flows.setting_aside(columns), notes=(*flows.notes, note))
+    return replace(flows.setting_aside(columns) if columns else flows, notes=(*flows.notes, note))
 
 
-def _without_copies(flows: Flows, source: Source) -> Flows:
+def why_no_context(about: pl.DataFrame, has_context: bool, has_labels: bool) -> str | None:
+    """A labelled table that is out of order was most likely sampled too, so its host context is not learnt."""
+    if not has_context:
+        lacks = sorted({what for name, what in _ENDPOINTS.items() if name not in about.columns})
+        if not lacks or {"src", "dst", "end", "src_port", "dst_port"}.isdisjoint(about.columns):
+            return None
+        return f"There is no host context, since the flows have no {' or '.join(lacks)}."
+    if not has_labels or in_time_order(about):
+        return None
+    return "The flows are far from the order of their ends. Their host context is for scoring, not for training."
+
+
+def without_copies(flows: Flows, source: Source) -> Flows:
     """Without the features that read a copy of the label."""
     converter = source.converter
     extraction, labeller = converter.extraction, converter.labeller

@@ -19,6 +19,7 @@ from fedids.detection.thresholds import checked_threshold
 from fedids.errors import InputError
 from fedids.fields import Field
 from fedids.flows.table import Flows
+from fedids.operations.company import Company
 from fedids.operations.drift import Drift
 
 _ABOUT = {
@@ -38,7 +39,7 @@ log = logging.getLogger("fedids")
 class Scored:
     detector: Detector
     threshold: float
-    # Each flow's `row`, and every column of _ABOUT, null where the source lacks it.
+    # Each flow's `row` and `in_company`, and every column of _ABOUT, null where the source lacks it.
     about: pl.DataFrame
     values: np.ndarray
     scores: Scores
@@ -66,6 +67,7 @@ class Judge:
         self, run: Path, site: str | None = None, max_fpr: float | None = None, budget: float | None = None
     ) -> None:
         self.run, self.site, self.max_fpr, self.budget = run, site, max_fpr, budget
+        self._company = Company()
         self._tried = self._stamp()
         self._load(lambda fields: None)
 
@@ -73,7 +75,7 @@ class Judge:
         """Without `every_flow`, only the flows above the threshold are sure to get a class."""
         scores = self.detector.score(values) if every_flow else screened(self.detector, values, self.threshold)
         rows = pl.int_range(first_row, first_row + len(flows), eager=True).alias("row")
-        about = pl.DataFrame([rows, *flows.about])
+        about = pl.DataFrame([rows, *flows.about, pl.Series("in_company", self._company.see(flows.about))])
         lacking = (pl.lit(None, kind).alias(name) for name, kind in _ABOUT.items() if name not in about)
         scored = Scored(self.detector, self.threshold, about.with_columns(lacking), values, scores)
         self.drift.see(values, scored.alerts)

@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from fedids.detection.reasons import words
+from fedids.detection.reasons import usual_words, words
 from fedids.errors import InputError
 from fedids.files import write_atomically
 from fedids.reports.labels import labels
@@ -37,4 +37,4 @@ def plot(explanation: dict[str, Any], path: Path) -> None:
 
 
 def _label(item: dict[str, Any]) -> str:
-    return f"{item['field']} = {words(item['value'], item['unit'])} (usual: {words(item['usual'])})"
+    return f"{item['field']} = {words(item['value'], item['unit'])} (usual: {usual_words(item['usual'], item['unit'])})"

@@ -107,13 +107,18 @@ def in_time_order(about: pl.DataFrame) -> bool:
 
     In a shuffled, reversed or class-sorted table the counts follow the row's position, so do not train on them.
     """
-    ends = about.select("end").gather_every(len(about) // _BLOCK + 1).select(_milliseconds()).to_series().to_numpy()
+    ends = about.select("end")[telling_rows(len(about))].select(_milliseconds()).to_series().to_numpy()
     ends = ends[ends > 0]
     if not len(ends):
         return False
     behind = (_clock(ends, pl.DataFrame(schema=_SCHEMA)) & _TIME) - ends
     limit = np.clip(np.ptp(ends) // 4, 2 * WINDOW_SECONDS * 1000, LATE_SECONDS * 1000)
     return bool(np.mean(behind > limit) < 0.25)
+
+
+def telling_rows(rows: int) -> np.ndarray:
+    """Those by which the order of a table is judged."""
+    return np.arange(0, rows, rows // _BLOCK + 1)
 
 
 def _heading(content: bytes) -> bytes:

@@ -1,5 +1,6 @@
 """Single columns that tell the class too well. Each is scored alone, on held-out rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,8 @@ _BIN_ROWS = 20
 _SKILL = 0.9
 _LEAD = 0.2
 _MAX_SHORTCUTS = 2
+# Gives some rows of a table's `about`, where that is not held in memory.
+AboutAt = Callable[[np.ndarray], pl.DataFrame]
 
 
 def sample(rows: int, most: int) -> np.ndarray:
@@ -39,7 +42,7 @@ class _Score:
     accuracy: dict[str, float]
 
 
-def score_columns(flows: Flows, most: int) -> ColumnScores:
+def score_columns(flows: Flows, most: int, about_at: AboutAt | None = None) -> ColumnScores:
     """The best columns and the shortcuts among them, judged on up to `most` labelled rows."""
     known = np.flatnonzero(flows.labels != UNLABELLED)
     rows = known[sample(len(known), most)]
@@ -57,7 +60,9 @@ def score_columns(flows: Flows, most: int) -> ColumnScores:
     held = np.random.default_rng(0).random(len(rows)) < 0.5
     values = flows.take(rows)
     features = [pl.Series(flows.fields[i].name, values[:, i], nan_to_null=True) for i in own_columns(flows)]
-    dropped = [_as_numbers(flows.about[name].gather(rows)) for name in flows.dropped if name in flows.about]
+    names_left_out = [name for name in flows.dropped if name in flows.about]
+    about = (about_at(rows) if about_at else flows.about[names_left_out][rows]) if names_left_out else pl.DataFrame()
+    dropped = [_as_numbers(about[name]) for name in names_left_out]
     scores = [_score(column, i < len(features), depths, held) for i, column in enumerate(features + dropped)]
     guess = {depth: _accuracy(np.zeros_like(target), target, held) for depth, target in depths.items()}
 

@@ -83,7 +83,7 @@ class Converter:
         self._blank_infinities(values)
         about = completed(about)
         if self._wanted is None or any(field.group == BEHAVIOUR for field in self._wanted):
-            codes = {side: needed.codes(cells, side) for side in ("src", "dst") if side in about.columns}
+            codes = {side: needed.codes(cells, side) for side in about.columns if side in ("src", "dst")}
             about = with_sides(about, self.reading.networks, codes, keys=self._wanted is not None)
         finest = self._label(extraction, cells, about)
         if kept := [column for column in under(KEPT, cells) if column.name not in about.columns]:

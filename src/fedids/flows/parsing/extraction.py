@@ -69,8 +69,8 @@ class Extraction:
             results[side] = addresses.to_frame().select(self.about[side]).to_series()[own]
         of_words: dict[str, pl.Series] = {}
         if self._on_words:
-            codes = cells[[CODES + name if CODES + name in cells else name for name in self._words]]
-            distinct, index = distinct_rows(cells[self._words], codes)
+            comparable = cells[[CODES + name if CODES + name in cells else name for name in self._words]]
+            distinct, index = distinct_rows(cells[self._words], comparable)
             of_words = distinct.select(**self._on_words).to_dict()
         values = np.empty((len(fields), len(cells)), np.float32)
         for i, column in enumerate(values):

@@ -8,6 +8,7 @@ from fedids.errors import InputError
 from fedids.flows.formats import generic
 from fedids.flows.options import DEFAULTS, Reading, for_scoring
 from fedids.flows.parsing import capture
+from fedids.flows.parsing.bundles import looks_at_small
 from fedids.flows.parsing.extraction import check_alike
 from fedids.flows.parsing.faults import Notes, NotFlows
 from fedids.flows.parsing.logs import Log, look_at
@@ -34,11 +35,12 @@ def choose_logs(files: Sequence[File], named: Collection[File], planner: Planner
     # A sensor may keep the packets that its logs describe, so captures count only where there are no such logs.
     captures = {file for file in files if file not in named and _is_capture(file)}
     has_logs = False
-    for file in sorted(files, key=captures.__contains__):
+    in_turn = sorted(files, key=captures.__contains__)
+    for file, small in zip(in_turn, looks_at_small(in_turn, planner), strict=True):
         if (file not in named and _BESIDE_FLOWS.search(file.name)) or (has_logs and file in captures):
             continue
         try:
-            log = look_at(file, planner)
+            log = small or look_at(file, planner)
         except InputError as error:
             if file in named or _looks_like_flows(file):
                 raise

@@ -47,8 +47,21 @@ def _labelled_by_name(records: Records) -> Records:
 
 
 def clock(records: Records, earlier: float = -np.inf) -> np.ndarray:
+    return clock_of(ends_of(records), earlier)
+
+
+def ends_of(records: Records) -> np.ndarray:
+    return records.cells.select(records.extraction.about["end"]).to_series().to_numpy()
+
+
+def beginning(times: np.ndarray) -> float | None:
+    """When a file with this clock begins."""
+    times = times[np.isfinite(times)]
+    return float(times[min(len(times) // 2, _FLOWS_TO_BEGIN)]) if len(times) else None
+
+
+def clock_of(ends: np.ndarray, earlier: float = -np.inf) -> np.ndarray:
     """For each record, the latest end so far. One time that is far ahead of both its neighbours does not count."""
-    ends = records.cells.select(records.extraction.about["end"]).to_series().to_numpy()
     ends = np.nan_to_num(ends, nan=-np.inf)
     ends[1:-1] = np.minimum(ends[1:-1], np.maximum(ends[:-2], ends[2:]))
     return np.maximum(np.maximum.accumulate(ends), earlier)
@@ -88,9 +101,7 @@ def look_at(file: File, planner: Planner) -> Log:
     if records is not None:
         log.extraction, log.has_flows = records.extraction, True
         if "end" in records.extraction.about:
-            times = clock(records)
-            times = times[np.isfinite(times)]
-            log.begins = float(times[min(len(times) // 2, _FLOWS_TO_BEGIN)]) if len(times) else None
+            log.begins = beginning(clock(records))
     return log
 
 

@@ -117,11 +117,11 @@ def _match(records: np.ndarray, most: int, waiting: np.ndarray, partners: np.nda
 
     `waiting` is room for the records that wait in one conversation, with a row for each way.
     """
-    outward = inward = 0
+    outward = inward = np.int64(0)
     for i in range(len(records)):
         new = records[i]
         if i and new.forward + new.reverse != records[i - 1].forward + records[i - 1].reverse:
-            outward = inward = 0
+            outward = inward = np.int64(0)
         other_way = np.int64(new.reverse > new.forward)
         count = inward if other_way else outward
         best, least = -1, np.inf

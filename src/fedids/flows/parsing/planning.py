@@ -131,6 +131,8 @@ class Planner:
         elif reading.labelled:
             unknown = [c.name for c in sample if c.name not in (*extraction.names, *labels) and not c.dtype.is_nested()]
             carried |= {UNKNOWN + name: name for name in unknown}
+        if reading.keep_dropped and (labels or reading.rules or format.labelled_by_file_name):
+            carried |= {KEPT + name: name for name, why in extraction.dropped.items() if why != LABEL.reason}
         carried |= {LABELS + (format.own(name) or key(name)): name for name in labels}
         needed = [name for name, own in extraction.names.items() if own in needs]
         numbers = {name for name in needed if name not in reasons and _is_float(format, name, sample)}

@@ -70,8 +70,8 @@ def _route_block(
 
     A third of the splits or more look at a leaf that no flow of the block has entered, and are passed over.
     """
-    for leaf in range(done + 1):
-        entered[leaf] = 1
+    for earlier in range(done + 1):
+        entered[earlier] = 1
     for i in range(done, len(splits)):
         leaf, low, span = np.uint8(splits[i, LEAF]), np.uint8(splits[i, LOW]), np.uint8(splits[i, SPAN])
         field, new, any_moved = splits[i, FIELD], np.uint8(i + 1), np.uint8(0)

@@ -60,7 +60,7 @@ class Evidence(NamedTuple):
     # Bytes from the source, and to it. None if the sensor counts none.
     sent: int | None = None
     received: int | None = None
-    # Of the main destination: its flows, its name, and how many inside hosts use it.
+    # Of the main destination: its flows, its name, and how many inside hosts use it, if the log has several.
     main_flows: int = 0
     name: str | None = None
     users: int | None = None

@@ -30,6 +30,8 @@ def prepared(flows: pl.DataFrame, values: np.ndarray, fields: Sequence[Field], t
     for place, field in enumerate(fields):
         if field.group == BEHAVIOUR and field.name in _QUOTED:
             columns[_QUOTED[field.name]] = pl.Series(values[:, place]).round()
+    if "users" in columns and "in_company" in columns:
+        columns["users"] = columns["users"].set(~columns["in_company"], None)
     for name, kind in _KINDS.items():
         given = columns.get(_ABOUT.get(name, name))
         columns[name] = pl.Series(dtype=kind).clear(len(flows)) if given is None else given.cast(kind, strict=False)

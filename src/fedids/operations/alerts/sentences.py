@@ -39,7 +39,7 @@ def sentence(alert: Alert) -> str:
     if _is_spread(alert, evidence.ports, evidence.port_count):
         ports = _about(evidence.port_count, "port")
         return f"{who} tried {ports} of {_hosts(alert)}{_within(alert)}{_silence(alert)}."
-    return f"{who} {_conversation(alert)}{_silence(alert)}{_rarity(alert)}{_others(alert)}."
+    return f"{who} {_conversation(alert)}{_silence(alert)}{_rarity(alert)}{_others(alert)}{_before(alert)}."
 
 
 def inside_users(alert: Alert) -> int | None:
@@ -141,6 +141,13 @@ def _others(alert: Alert) -> str:
         if count > 1:
             return f"; it also called {_about(count - 1, thing)}"
     return ""
+
+
+def _before(alert: Alert) -> str:
+    """Until an outside host persists, nothing tells it from the many that try a few times and go."""
+    if alert.scope != ranking.OUTSIDE or alert.kind == EXFILTRATION:
+        return ""
+    return f"; that is after its first {ranking.PERSISTENT_FLOWS} calls, which pass for the internet's usual scanning"
 
 
 def _favourite(alert: Alert) -> str:

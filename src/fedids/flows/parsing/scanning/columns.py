@@ -39,7 +39,7 @@ def read_numbers(content: np.ndarray, spans: np.ndarray, numbers: np.ndarray) ->
                     digits = 10 * digits + byte - _ZERO
                 else:
                     others += 1 if byte == _POINT and start < at < stop - 1 else 2
-                    point = at
+                    point = np.int64(at)
             is_plain = others <= 1 and 0 < stop - start < len(_POWERS) and digits <= _EXACT
             numbers[column, row] = digits / _POWERS[np.uint64(stop - 1 - point)] if is_plain else -1.0
 

@@ -29,7 +29,7 @@ def keys_in_lines(chunk: bytes, keys: Sequence[str]) -> tuple[np.ndarray, np.nda
 def _find(content: np.ndarray, words: np.ndarray, lasts: np.ndarray, stops: np.ndarray, found: np.ndarray) -> None:
     """`words` has each ending as a number, and the bits of a word that it leaves over. `lasts` marks last letters."""
     text = text_of(content)
-    line = bits = 0
+    line, bits = 0, np.int64(0)
     for block in range(0, len(content), WIDE):
         marks = places_of(text, block, _COLON) | places_of(text, block, _LINE_END)
         while marks:
@@ -37,7 +37,7 @@ def _find(content: np.ndarray, words: np.ndarray, lasts: np.ndarray, stops: np.n
             marks &= marks - np.uint64(1)
             if byte_at(text, at) == _LINE_END:
                 stops[line], found[line] = at + 1, bits
-                line, bits = line + 1, 0
+                line, bits = line + 1, np.int64(0)
                 continue
             at -= 2 if at > 1 and byte_at(text, at - 1) == _SPACE else 1
             if at < 0 or byte_at(text, at) != _QUOTE:

@@ -1,5 +1,7 @@
 """A compiled loop that reads times such as 2024-01-31T09:00:00.123456+0100, as Suricata and others write them."""
 
+from typing import Any
+
 import numpy as np
 
 from fedids.compiling import compiled
@@ -33,7 +35,7 @@ def read_times(content: np.ndarray, spans: np.ndarray, seconds: np.ndarray) -> i
             continue
         if stop - start <= len(_SHAPE):
             return FLAWED
-        fits = True
+        fits: Any = True
         for place in range(len(_SHAPE)):
             fits &= np.uint8(byte_at(text, start + place) - _SHAPE[place]) <= (9 if _SHAPE[place] == _ZERO else 0)
         year = 100 * _two_digits(text, start) + _two_digits(text, start + 2) - _FIRST_YEAR

@@ -9,7 +9,7 @@ import numpy as np
 from fedids.compiling import compiled
 from fedids.compiling.steps import WIDE, equal_bytes, fetch_ahead, number_at
 
-Text = tuple[int, int]
+Text = tuple[Any, int]
 _AHEAD = 16
 _MASKS = np.array([(1 << 8 * size) - 1 for size in range(9)], np.uint64)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
