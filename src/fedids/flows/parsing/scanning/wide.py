@@ -4,6 +4,8 @@ A text is given as its address and its size, since Numba counts references to an
 than the step. It must have at least WIDE bytes. The wide steps stop at its end.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fedids.compiling import compiled
