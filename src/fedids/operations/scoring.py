@@ -75,7 +75,8 @@ class Judge:
         """Without `every_flow`, only the flows above the threshold are sure to get a class."""
         scores = self.detector.score(values) if every_flow else screened(self.detector, values, self.threshold)
         rows = pl.int_range(first_row, first_row + len(flows), eager=True).alias("row")
-        about = pl.DataFrame([rows, *flows.about, pl.Series("in_company", self._company.see(flows.about))])
+        about = pl.DataFrame([rows, *flows.about])
+        about = about.with_columns(in_company=self._company.see(about))
         lacking = (pl.lit(None, kind).alias(name) for name, kind in _ABOUT.items() if name not in about)
         scored = Scored(self.detector, self.threshold, about.with_columns(lacking), values, scores)
         self.drift.see(values, scored.alerts)
