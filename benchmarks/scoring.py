@@ -1,16 +1,13 @@
-"""Speed, memory and latency of `fedids detect`, beside pandas with XGBoost: python benchmarks/scoring.py
+"""Speed and memory of scoring and reading, beside pandas with XGBoost: python benchmarks/scoring.py --real LOG
 
-The part `outputs` also takes a real Zeek log with --real, and repeats it day after day. All other logs are synthetic,
-and a fifth of their flows are attacks. Times are of the whole process, the best of --repeats, with the file and the
-compilation cache warm. peers/xgboost_scoring.py says how the peer is set up.
-It needs Linux, and about 3 GB in the folder for temporary files.
+--real takes a Zeek conn.log, such as CTU-Normal-43's, and --sweep one in which most flows are flagged, such as that of
+WannaCry. Each is repeated day after day. The other logs are synthetic. Times are of the whole process, the best of
+--repeats, with the file and the compilation cache warm. peers/xgboost_scoring.py says how the peer is set up.
+It needs Linux, and about 4 GB in the folder for temporary files. following.py measures a followed log.
 """
 
 import argparse
-import csv
-import json
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -18,14 +15,19 @@ import threading
 import time
 from pathlib import Path
 
-import numpy as np
 from contender import HERE, PEERS_PYTHON, print_table
-from repeated import read_zeek, repeated, write_json, write_tsv
+from repeated import read_zeek, repeated, write_eve, write_json, write_tsv
 
-DETECT = [sys.executable, "-m", "fedids", "detect"]
+import fedids
+from fedids.flows.synthetic.logs import write_log, write_sites
+
+FEDIDS = [sys.executable, "-m", "fedids"]
+DETECT = [*FEDIDS, "detect"]
 PEER = [PEERS_PYTHON, HERE / "peers" / "xgboost_scoring.py"]
-RATE, TICK = 10_000, 0.005
+READ = "import sys, fedids; fedids.read_flows(sys.argv[1])"
+PREDICT = "import sys, fedids; fedids.load('starter').predict_proba(sys.argv[1])"
 SMALL = 5000
+TINY_FILES, TINY_FLOWS = 2000, 50
 FORMATS = ("table", "csv", "eve", "ocsf")
 
 
@@ -55,169 +57,119 @@ def high_water(pid):
         return 0
 
 
-def prepare(folder, with_peer):
-    import fedids
-    from fedids.flows.synthetic.logs import write_log, write_sites
-
-    sites = write_sites(folder / "sites", seed=0, flows_per_site=10_000)
-    labelled = write_log(folder / "labelled.log", seed=2, flows=40_000, labelled=True)
-    for name, flags in (("with", ["--context"]), ("without", [])):
-        fedids.train(sites, folder / name, settings={"host_context": bool(flags)})
-        if with_peer:
-            measure([*PEER, "train", labelled, folder / f"{name}.ubj", *flags])
+def in_turns(commands, repeats):
+    """So that a slow spell of the machine does not fall on one contender alone."""
+    turns = [{name: measure(command) for name, command in commands.items()} for _ in range(repeats)]
+    return {name: min(turn[name] for turn in turns) for name in commands}
 
 
-def start_up(folder, small, repeats):
+def small(folder, logs, options):
+    log = write_tsv(repeated(read_zeek(options.real), SMALL), folder / "conn.small.log")
     fresh = os.environ | {"NUMBA_CACHE_DIR": str(folder / "empty cache")}
     seconds = {
-        "The starter, while it first compiles": measure([*DETECT, small], environment=fresh)[0],
-        "The starter": measure([*DETECT, small], repeats)[0],
-        "A trained run": measure([*DETECT, folder / "with", small], repeats)[0],
+        "The starter, while it first compiles": measure([*DETECT, log], environment=fresh)[0],
+        "The starter": measure([*DETECT, log], 5 * options.repeats)[0],
+        "A trained run": measure([*DETECT, folder / "run", log], 5 * options.repeats)[0],
     }
-    print_table([f"{SMALL:,} flows", "Seconds"], [[name, f"{each:.2f}"] for name, each in seconds.items()])
+    print_table([f"{SMALL:,} real flows", "Seconds"], [[name, f"{each:.2f}"] for name, each in seconds.items()])
 
 
-def outputs(folder, log, real, rows, repeats):
-    """Flows a second in each format, and from JSON."""
-    logs = {"synthetic": log}
-    if real:
-        flows = repeated(read_zeek(real), rows)
-        logs["real"] = write_tsv(flows, folder / "conn.log")
-        logs["real, as JSON"] = write_json(flows, folder / "conn.json")
+def peer(folder, logs, options):
+    if not PEERS_PYTHON.exists():
+        sys.exit("The peers are not installed. Run `make bench-env` first.")
+    model = folder / "model.ubj"
+    measure([*PEER, "train", write_log(folder / "labelled.log", 2, 40_000, labelled=True), model, "--context"])
     table = []
-    for detector, run in (("Starter", []), ("Trained run", [folder / "with"])):
-        for name, path in logs.items():
-            formats = FORMATS[:1] if path.suffix == ".json" else FORMATS
-            seconds = [measure([*DETECT, *run, path, "--format", each], repeats)[0] for each in formats]
-            speeds = [f"{rows / each:,.0f}" for each in seconds]
-            table.append([f"{detector}, {name}", *speeds, *[""] * (len(FORMATS) - len(speeds))])
-    print_table([f"Flows a second, of {rows:,}", *FORMATS], table)
-
-
-def speed(folder, log, rows, repeats):
-    table = []
-    for name, flags in (("with", ["--context"]), ("without", [])):
-        peer = [*PEER, "score", log, folder / f"{name}.ubj", *flags]
+    for name, log in logs.items():
         commands = {
-            "fedids, table of alerts": [*DETECT, folder / name, log],
-            "fedids, --all as CSV": [*DETECT, folder / name, log, "--all", "--format", "csv"],
-            "pandas and XGBoost": peer,
-            "the same with PyArrow's parser": [*peer, "--pyarrow"],
+            "pandas, PyArrow and XGBoost": [*PEER, "score", log, model, "--context", "--pyarrow"],
+            "fedids, the starter": [*DETECT, log],
+            "fedids, trees trained on labels": [*DETECT, folder / "run", log],
         }
-        if flags:
-            commands["fedids, the starter's behaviour fields"] = [*DETECT, log]
-        # In turns, so that a slow spell of the machine does not fall on one contender alone.
-        turns = [{label: measure(command) for label, command in commands.items()} for _ in range(repeats)]
-        for label in commands:
-            seconds, peak = min(turn[label] for turn in turns)
-            table.append([f"{label}, {name} host context", f"{seconds:.2f}", f"{rows / seconds:,.0f}", f"{peak:,.0f}"])
-    print_table([f"{rows:,} flows", "Seconds", "Flows a second", "Peak memory (MB)"], table)
+        results = in_turns(commands, options.repeats)
+        slowest, _ = next(iter(results.values()))
+        for program, (seconds, peak) in results.items():
+            figures = f"{options.rows / seconds:,.0f}", f"{slowest / seconds:.1f}", f"{peak:,.0f}"
+            table.append([f"{name}: {program}", *figures])
+    print_table([f"{options.rows:,} flows", "Flows a second", "Times the peer", "Peak MB"], table)
 
 
-def attack_line(folder, log):
-    """The cells of a flow that alerts by itself, whatever its source."""
-    lines = log.read_text().splitlines(keepends=True)
-    header, flows = "".join(lines[:7]), [line.split("\t") for line in lines[7:] if "\t-\t-\t" not in line]
-    trial = folder / "trial.log"
-    trial.write_text(header + "".join(from_source(cells, i, 1_736_150_400 + 100 * i) for i, cells in enumerate(flows)))
-    output = subprocess.check_output([*DETECT, folder / "with", trial, "--all", "--format", "csv"], text=True)
-    return header, flows[np.argmax([float(row["score"]) for row in csv.DictReader(output.splitlines())])]
+def outputs(folder, logs, options):
+    ways = {each: ["--format", each] for each in FORMATS[1:]}
+    ways |= {"--all as CSV": ["--all", "--format", "csv"], "An alert an hour": ["--window", "3600", "--format", "csv"]}
+    table = []
+    for name, log in logs.items():
+        seconds = [measure([*DETECT, log, *flags])[0] for flags in ways.values()]
+        table.append([name, *(f"{options.rows / each:,.0f}" for each in seconds)])
+    print_table([f"The starter, flows a second of {options.rows:,}", *ways], table)
 
 
-def from_source(cells, number, start):
-    source = f"100.{64 + (number >> 16)}.{number >> 8 & 255}.{number & 255}"
-    return "\t".join([f"{start - float(cells[8]):.6f}", cells[1], source, *cells[3:]])
+def readers(folder, logs, options):
+    rows = options.rows // 2
+    flows = repeated(read_zeek(options.real), rows)
+    files = {
+        "Zeek, TSV": write_tsv(flows, folder / "conn.half.log"),
+        "Zeek, JSON": write_json(flows, folder / "conn.json"),
+        "The same flows as Suricata's EVE": write_eve(flows, folder / "eve.json"),
+    }
+    read = in_turns({name: [sys.executable, "-c", READ, path] for name, path in files.items()}, options.repeats)
+    detected = in_turns({name: [*DETECT, path] for name, path in files.items()}, options.repeats)
+    table = [[name] for name in files]
+    for results in read, detected:
+        for row, (seconds, _) in zip(table, results.values(), strict=True):
+            row += [f"{seconds:.2f}", f"{seconds / results['Zeek, TSV'][0]:.2f}"]
+    print_table([f"{rows:,} real flows", "`read_flows` (s)", "Times TSV", "`detect` (s)", "Times TSV"], table)
+    for path in files.values():
+        path.unlink()
+
+    (tiny := folder / "tiny").mkdir()
+    for number, part in enumerate(flows.head(TINY_FILES * TINY_FLOWS).iter_slices(TINY_FLOWS)):
+        write_tsv(part, tiny / f"conn.{number:04}.log")
+    print(f"`detect` on {number + 1:,} files of {TINY_FLOWS} flows: {measure([*DETECT, tiny])[0]:.1f} s\n")
 
 
-def memory(folder, log, rows, header, cells):
-    from fedids.flows.synthetic.logs import write_log
-
-    flood = folder / "flood.log"
-    with flood.open("w") as file:
-        file.write(header)
-        file.writelines(from_source(cells, i, 1_736_150_400 + i / RATE) for i in range(rows // 2))
-    # At a threshold that every one of its flows passes.
-    cases = {f"{rows:,} flows": [log], f"A flood from {rows // 2:,} sources": [flood, "--max-fpr", "0.5"]}
-    cases[f"{rows:,} flows into a store"] = [log, "--store", folder / "alerts.sqlite"]
-    cases[f"{rows:,} flows, an alert for each source and minute, as CSV"] = [log, "--window", "60", "--format", "csv"]
-    cases[f"{10 * rows:,} flows"] = [write_log(folder / "long.log", seed=3, flows=10 * rows)]
-    results = {name: measure([*DETECT, folder / "with", *arguments]) for name, arguments in cases.items()}
-    print_table(
-        ["Input", "Seconds", "Peak memory (MB)"], [[n, f"{s:.1f}", f"{m:,.0f}"] for n, (s, m) in results.items()]
-    )
-
-
-def latency(folder, log, header, cells, seconds):
-    """Ordinary traffic at RATE, with an attack from a new source in every fourth write."""
-    live, written, heard = folder / "live.log", {}, {}
-    with log.open() as file:
-        lines = [line.split("\t") for line, _ in zip(file, range(7 + RATE * seconds), strict=False)][7:]
-    live.write_text(header + from_source(cells, 0, 1_736_150_400))
-    command = [*DETECT, folder / "with", live, "--follow", "--format", "eve", "--window", "10"]
-    child = subprocess.Popen(command, stdout=subprocess.PIPE)
-    child.stdout.readline()
-
-    def listen():
-        for line in child.stdout:
-            heard.setdefault(json.loads(line).get("src_ip"), time.perf_counter())
-
-    listener, size, writes = threading.Thread(target=listen), round(RATE * TICK), []
-    for i in range(len(lines) // size):
-        now, part = 1_736_150_400 + i * TICK, lines[i * size : (i + 1) * size]
-        # The flows end at the rate at which they are written, so host context is as full as it would be.
-        text = "".join("\t".join([f"{now - float(c[8].replace('-', '0')):.6f}", *c[1:]]) for c in part)
-        attack = from_source(cells, i + 1, now) if i % 4 == 0 else ""
-        writes.append((text + attack, attack and attack.split("\t")[2]))
-    listener.start()
-    began = time.perf_counter()
-    with live.open("a") as file:
-        for i, (text, source) in enumerate(writes):
-            time.sleep(max(0, began + i * TICK - time.perf_counter()))
-            written[source] = time.perf_counter()
-            file.write(text)
-            file.flush()
-    time.sleep(1)
-    child.send_signal(signal.SIGTERM)
-    listener.join()
-    child.wait()
-    del written[""]
-    delays = [1000 * (heard[source] - written[source]) for source in written if source in heard]
-    figures = [f"{len(delays):,} of {len(written):,}", *(f"{ms:.0f}" for ms in np.percentile(delays, [50, 99, 100]))]
-    print_table([f"Alerts at {RATE:,} flows a second", "Median (ms)", "99th percentile (ms)", "Most (ms)"], [figures])
+def scale(folder, logs, options):
+    commands = {
+        "`detect`": DETECT,
+        "`detect --all --format csv`": [*DETECT, "--all", "--format", "csv"],
+        "`predict_proba`": [sys.executable, "-c", PREDICT],
+        "`read_flows`": [sys.executable, "-c", READ],
+        "`inspect`": [*FEDIDS, "inspect"],
+    }
+    sizes = options.rows // 200, options.rows // 2, 5 * options.rows
+    table, flows = [[name] for name in commands], read_zeek(options.real)
+    for size in sizes:
+        log = write_tsv(repeated(flows, size), folder / "conn.long.log")
+        for row, command in zip(table, commands.values(), strict=True):
+            seconds, peak = measure([*command, log])
+            row.append(f"{seconds:.1f} s, {peak:,.0f} MB")
+    print_table(["Real flows", *(f"{size:,}" for size in sizes)], table)
 
 
 def main():
-    parts = ["small", "outputs", "speed", "memory", "latency"]
+    parts = {part.__name__: part for part in (small, peer, outputs, readers, scale)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--real", type=Path, required=True)
+    parser.add_argument("--sweep", type=Path)
     parser.add_argument("--rows", type=int, default=2_000_000)
-    parser.add_argument("--real", type=Path, help="a Zeek conn.log as TSV, such as CTU-Normal-43's")
-    parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--seconds", type=int, default=20, help="how long to write the followed log")
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     options = parser.parse_args()
-    if "speed" in options.only and not PEERS_PYTHON.exists():
-        sys.exit("The peers are not installed. Run `make bench-env` first.")
-    from fedids.flows.synthetic.logs import write_log
 
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        prepare(folder, "speed" in options.only)
-        small, log = (write_log(folder / f"{rows}.log", 1, rows) for rows in (SMALL, options.rows))
-        header, cells = attack_line(folder, small)
+        fedids.train(write_sites(folder / "sites", seed=0, flows_per_site=10_000), folder / "run")
+        logs = {"Synthetic": write_log(folder / "conn.synthetic.log", 1, options.rows)}
+        for name, path in ("Real", options.real), ("Real sweep", options.sweep):
+            if path:
+                logs[name] = write_tsv(repeated(read_zeek(path), options.rows), folder / f"conn.{len(logs)}.log")
         # These fill the compilation cache.
-        measure([*DETECT, folder / "without", small])
-        measure([*DETECT, small])
+        first = repeated(read_zeek(options.real), 20_000)
+        for write, name in (write_tsv, "conn.log"), (write_json, "conn.json"), (write_eve, "eve.json"):
+            measure([*DETECT, write(first, folder / name)])
         print(f"{len(os.sched_getaffinity(0))} cores\n")
-        if "small" in options.only:
-            start_up(folder, small, options.repeats)
-        if "outputs" in options.only:
-            outputs(folder, log, options.real, options.rows, options.repeats)
-        if "speed" in options.only:
-            speed(folder, log, options.rows, options.repeats)
-        if "latency" in options.only:
-            latency(folder, log, header, cells, options.seconds)
-        if "memory" in options.only:
-            memory(folder, log, options.rows, header, cells)
+        for name in options.only:
+            parts[name](folder, logs, options)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ or not. It names no class and prints only a count, so it does less than `fedids 
 """
 
 import sys
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
@@ -23,11 +24,12 @@ HOSTS = {"ts": "float64", "id.orig_h": "category", "id.resp_h": "category", "id.
 
 def read(path, more):
     with open(path) as file:  # noqa: PTH123
-        header = [next(file) for _ in range(7)]
-    names = header[5].split()[1:]
+        header = list(takewhile(lambda line: line.startswith("#"), file))
+    names = next(line for line in header if line.startswith("#fields")).split()[1:]
     kinds = dict.fromkeys(NUMBERS, "float32") | dict.fromkeys([*WORDS, "history"], "category") | more
     if "--pyarrow" not in sys.argv:
-        return pd.read_csv(path, sep="\t", skiprows=7, names=names, usecols=list(kinds), dtype=kinds, na_values="-")
+        options = {"skiprows": len(header), "names": names, "usecols": list(kinds), "dtype": kinds, "na_values": "-"}
+        return pd.read_csv(path, sep="\t", **options)
     import pyarrow as pa
     from pyarrow import csv
 
@@ -35,7 +37,7 @@ def read(path, more):
     types = {name: words if kind == "category" else kind for name, kind in kinds.items()}
     convert = csv.ConvertOptions(column_types=types, include_columns=list(kinds), null_values=["-"])
     return csv.read_csv(
-        path, csv.ReadOptions(skip_rows=7, column_names=names), csv.ParseOptions(delimiter="\t"), convert
+        path, csv.ReadOptions(skip_rows=len(header), column_names=names), csv.ParseOptions(delimiter="\t"), convert
     ).to_pandas()
 
 
