@@ -26,7 +26,6 @@ _NAMES = (
     "behaviour",
     "formats",
     "learning",
-    "methods",
     "monitoring",
     "operators",
     "parts",

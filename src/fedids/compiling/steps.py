@@ -4,45 +4,8 @@ from typing import Any
 
 from fedids.compiling import intrinsic
 
-# The bytes that `equal_bytes` compares, and the numbers that `add_lanes` adds.
-WIDE, LANES = 64, 8
-
-
-@intrinsic
-def number_at(typing: Any, address: Any, kind: Any) -> Any:
-    """A number of this kind, from any address."""
-    from numba import types
-
-    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        pointer = context.get_value_type(signature.return_type).as_pointer()
-        return builder.load(builder.inttoptr(given[0], pointer), align=1)
-
-    return kind.instance_type(types.int64, kind), generate
-
-
-@intrinsic
-def equal_bytes(typing: Any, address: Any, byte: Any) -> Any:
-    """A bit for each of the WIDE bytes from this address on, which is set where `byte` stands."""
-    from llvmlite import ir
-    from numba import types
-
-    def generate(context: Any, builder: Any, signature: Any, given: Any) -> Any:
-        wide, places = (ir.VectorType(ir.IntType(bits), WIDE) for bits in (8, 32))
-        one = builder.insert_element(wide(ir.Undefined), given[1], places.element(0))
-        every = builder.shuffle_vector(one, one, places(None))
-        found = builder.load(builder.inttoptr(given[0], wide.as_pointer()), align=1)
-        return builder.bitcast(builder.icmp_unsigned("==", found, every), ir.IntType(WIDE))
-
-    return types.uint64(types.int64, types.uint8), generate
-
-
-@intrinsic
-def lowest_bit(typing: Any, bits: Any) -> Any:
-    """Its place, or 64 if there is none."""
-    from llvmlite import ir
-    from numba import types
-
-    return types.int64(types.uint64), lambda _, builder, __, given: builder.cttz(given[0], ir.IntType(1)(0))
+# The numbers that `add_lanes` adds.
+LANES = 8
 
 
 @intrinsic

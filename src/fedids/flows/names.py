@@ -2,17 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 from polars import col
 
 from fedids.flows.parsing import capture, headers
 from fedids.flows.parsing.delimited import Delimited
 from fedids.flows.parsing.json_lines import JsonLines
-from fedids.flows.parsing.scanning.keys import keys_in_lines
 from fedids.flows.parsing.sources import CHUNK_BYTES, LONGEST_LINE, File
 from fedids.flows.parsing.times import Times
 from fedids.flows.parsing.wrappers import find_wrapper
@@ -38,9 +35,7 @@ _KEYS = {
 _ALL = tuple(name for names in _KEYS.values() for name in names)
 _JSON = JsonLines(_ALL, tuple((name,) if name.startswith("id.") else tuple(name.split(".")) for name in _ALL))
 _JSON_LINE = re.compile(rb'\{ ?"[\w@.]+" ?:[^\0\n]*\}\r?\n')
-_NAMING = ("query", "rrname", "server_name", "sni", "hostname")
-# The text of so many bytes stays in the cache while it is searched.
-_CHUNK_BYTES = 2 << 20
+_NAMING = r'(query|rrname|server_name|sni|host|hostname)\\*" ?:'
 _ADDRESS = r"^(\d{1,3}(\.\d{1,3}){3}|[\da-f]*:[\da-f:]*:[\da-f:.]*)$"
 _LONGEST_NAME = 253
 
@@ -63,16 +58,11 @@ def read_names(path: Path, offset: int = 0) -> tuple[pl.DataFrame, int]:
     if not may_name:
         return found[0], offset
     times = Times(str(file), as_written=True)
-    held: list[bytes] = []
-    for chunk in chain(_whole_lines(file, offset), [b""]):
+    for chunk in _whole_lines(file, offset):
         offset += len(chunk)
-        held.append(chunk if layout else _naming_lines(chunk))
-        # Parsing a batch has a cost of its own, so lines wait for the end or for enough of them.
-        if not chunk or sum(map(len, held)) >= CHUNK_BYTES:
-            lines, held = b"".join(held), []
-            cells = _table_cells(layout, lines) if layout else _json_cells(lines)
-            if not cells.is_empty():
-                found.append(_names(cells, times))
+        cells = _table_cells(layout, chunk) if layout else _json_cells(chunk)
+        if not cells.is_empty():
+            found.append(_names(cells, times))
     return pl.concat(found), offset
 
 
@@ -83,7 +73,7 @@ def _whole_lines(file: File, offset: int) -> Iterator[bytes]:
         else:
             for start in range(0, offset, CHUNK_BYTES):
                 stream.read(min(CHUNK_BYTES, offset - start))
-        while block := stream.read(_CHUNK_BYTES) + stream.readline(LONGEST_LINE):
+        while block := stream.read(CHUNK_BYTES) + stream.readline(LONGEST_LINE):
             # What follows the last line end is still being written.
             if end := block.rfind(b"\n") + 1:
                 yield block[:end]
@@ -97,17 +87,13 @@ def _table_cells(layout: Delimited, chunk: bytes) -> pl.DataFrame:
     return layout.parse(chunk, wanted).cells.rename({name: known[key(name)] for name in wanted})
 
 
-def _naming_lines(chunk: bytes) -> bytes:
-    """Those of these JSON records that may hold a name."""
-    stops, found = keys_in_lines(chunk, ("host", "event_type", *_NAMING))
-    # The lowest bit alone is a `host` outside Suricata's events.
-    lines = np.flatnonzero((found == 1) | (found >> 2 > 0))
-    starts = np.append(0, stops)[lines]
-    return b"".join(chunk[start:stop] for start, stop in zip(starts.tolist(), stops[lines].tolist(), strict=True))
-
-
 def _json_cells(chunk: bytes) -> pl.DataFrame:
     """Zeek's records may each have their own tag around them, so the commonest wrappers are taken off in turn."""
+    text = pl.Series([chunk.decode(errors="replace")])
+    if not text.str.contains(_NAMING).item():
+        return pl.DataFrame()
+    lines = text.str.split("\n").item()
+    chunk = (lines.filter(lines.str.contains(_NAMING)) + "\n").str.join("").cast(pl.Binary).item()
     for _ in ("dns", "ssl", "http"):
         wrappers = (find_wrapper([line]) for line in chunk.split(b"\n", 200)[:200])
         wrapper = next((wrapper for wrapper in wrappers if wrapper.prefix or wrapper.keys), None)

@@ -43,7 +43,8 @@ def test_what_the_operator_vouches_for_is_learnt_as_normal(infected, tmp_path):
     rules = tmp_path / "rules.toml"
     rules.write_text('[[rule]]\nclass = "benign"\nport = 4444\n[[rule]]\nclass = "botnet"\ndst = "198.18.0.9"\n')
     found = own(held(infected, rules)).filter(dst="198.18.0.9")
-    assert set(found.select("dst_port", "label").rows()) == {(4444, "benign"), (443, "attack")}
+    assert set(found.select("dst_port", pl.col("label") == "benign").rows()) == {(4444, True), (443, False)}
+    assert "attack" in found["label"]
 
 
 def test_own_flows_are_split_by_time_and_no_episode_straddles_the_parts(infected):

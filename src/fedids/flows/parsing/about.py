@@ -11,19 +11,14 @@ failed                      TCP: refused, or a SYN without an answer. Other prot
 src_local, dst_local        the sensor marks that end as local
 src_inside, dst_inside      in the home networks; without any, in a private range or marked as local.
                             In scoring, only for a detector of behaviour
-src_key, src_multicast      what behaviour makes of the address; likewise for dst. Only in scoring a long log
 key, community_id           the sensor's own name for the flow, and its Community ID. For scoring only
 """
 
-from collections.abc import Mapping
 from functools import lru_cache
 
-import numpy as np
 import polars as pl
 
 from fedids.flows.addresses import PRIVATE, Network, Ranges
-from fedids.flows.context.behaviour.addresses import identified
-from fedids.flows.parsing.cells import by_code
 
 # Text that differs from flow to flow. A training table does without these, to save memory.
 KEYS = ("key", "community_id")
@@ -67,20 +62,15 @@ def completed(about: pl.DataFrame) -> pl.DataFrame:
     return about.with_columns(more)
 
 
-def with_sides(
-    about: pl.DataFrame, home: tuple[Network, ...], codes: Mapping[str, np.ndarray | None], keys: bool
-) -> pl.DataFrame:
-    """With whether each end in `codes` is inside. With `keys`, an end that has codes also gets what behaviour needs."""
+def with_sides(about: pl.DataFrame, home: tuple[Network, ...]) -> pl.DataFrame:
+    """With whether each end is inside."""
     more = []
-    for side, own in codes.items():
-        addresses = about[side] if own is None else by_code(about[side], own)
-        found = {"inside": _ranges(home or PRIVATE).contain(addresses)}
-        if own is not None and keys:
-            found |= identified(addresses)
-        columns = pl.DataFrame(found) if own is None else pl.DataFrame(found)[own]
-        if not home and f"{side}_local" in about.columns:
-            columns = columns.with_columns(columns["inside"] | about[f"{side}_local"].fill_null(False))
-        more += [column.alias(f"{side}_{column.name}") for column in columns]
+    for side in ("src", "dst"):
+        if side in about.columns:
+            inside = pl.lit(_ranges(home or PRIVATE).contain(about[side]))
+            if not home and f"{side}_local" in about.columns:
+                inside |= pl.col(f"{side}_local").fill_null(False)
+            more.append(inside.alias(f"{side}_inside"))
     return about.with_columns(more)
 
 

@@ -8,12 +8,9 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
-from fedids.compiling import compiled
 from fedids.wording import shown
 
 MISSING = ("", "-", "(empty)", "?", "na", "n/a", "#n/a", "nan", "null", "<na>")
-# The prefix of a column that has the `Parsed.codes` of another. They hold only within one batch.
-CODES = "=codes "
 # The cells by which a column's kind is judged.
 _JUDGED = 2000
 # So few cells cost less one by one than a call to Polars does.
@@ -65,37 +62,21 @@ def _mostly(cells: pl.Series, pattern: str) -> bool:
     return text.str.contains(pattern).sum() > 0.7 * len(text)
 
 
-def broken_addresses(cells: pl.Series, codes: np.ndarray | None = None) -> list[str]:
+def broken_addresses(cells: pl.Series) -> list[str]:
     """Such as 192.0. A host's name, or an address that was replaced by a code, is not broken."""
     if len(cells) < _FEW:
         odd = (cell for cell in set(cells.to_list()) if cell and not re.search(_ADDRESS, cell))
         return [cell for cell in odd if re.search(_PART_OF_ADDRESS, cell)]
-    distinct = cells.unique() if codes is None else by_code(cells, codes)
+    distinct = cells.unique()
     others = distinct.filter(~distinct.str.contains(_ADDRESS))
     return [] if others.is_empty() else others.filter(others.str.contains(_PART_OF_ADDRESS)).to_list()
 
 
-def distinct_rows(cells: pl.DataFrame, codes: pl.DataFrame | None = None) -> tuple[pl.DataFrame, np.ndarray]:
-    """Each row once, and every row's index among those. Words repeat, so work on them is done for these alone.
-
-    `codes` has rows that are equal only where those of `cells` are, and that are quicker to compare.
-    """
-    hashes = row_hashes(cells if codes is None else codes)
+def distinct_rows(cells: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:
+    """Each row once, and every row's index among those. Words repeat, so work on them is done for these alone."""
+    hashes = row_hashes(cells)
     firsts = hashes.arg_unique()
     return cells[firsts], hashes.replace_strict(hashes[firsts], np.arange(len(firsts))).to_numpy()
-
-
-def by_code(cells: pl.Series, codes: np.ndarray) -> pl.Series:
-    """A cell for each code. A code that no cell has gets the first one."""
-    rows = np.zeros(int(codes.max(initial=0)) + 1, np.uint32)
-    _note_rows(np.ascontiguousarray(codes), rows)
-    return cells[rows]
-
-
-@compiled
-def _note_rows(codes: np.ndarray, rows: np.ndarray) -> None:
-    for row in range(len(codes)):
-        rows[codes[row]] = row
 
 
 def row_hashes(cells: pl.DataFrame) -> pl.Series:
@@ -113,11 +94,7 @@ def clean_word(cell: str, protocol: bool = False) -> str | None:
     return _PROTOCOLS.get(word, word) if protocol else word
 
 
-def to_words(cells: pl.Series, protocol: bool, codes: np.ndarray | None = None) -> pl.Series:
-    if codes is not None:
-        distinct = by_code(cells, codes)
-        words = to_words(distinct, protocol)
-        return cells if words.equals(distinct) else words[codes]
+def to_words(cells: pl.Series, protocol: bool) -> pl.Series:
     cells = cells if cells.dtype == pl.String else cells.cast(pl.String)
     if len(cells) < _FEW:
         return pl.Series(cells.name, [clean_word(cell or "", protocol) for cell in cells.to_list()], pl.String)

@@ -7,7 +7,7 @@ import polars as pl
 
 from fedids.flows.formats.declare import ADDRESS, PROTOCOL, Column
 from fedids.flows.formats.suricata import SURICATA
-from fedids.flows.parsing.cells import CODES, blank, broken_addresses, to_words
+from fedids.flows.parsing.cells import blank, broken_addresses, to_words
 from fedids.flows.parsing.faults import UNREADABLE, Notes
 from fedids.flows.parsing.layouts import Parsed
 from fedids.flows.parsing.numbers import Numbers
@@ -36,19 +36,14 @@ class Cleaner:
         extraction, raw = selection.extraction, parsed.cells
         format = extraction.format
         columns = {name: format.named[extraction.names[name]] for name in selection.needed}
-        typed = self._typed(parsed, columns)
+        typed = self._typed(raw, columns)
         merged: dict[str, pl.Series] = {}
-        codes: dict[str, np.ndarray] = {}
         for name, column in typed.items():
             # Two spellings of one column, such as nfdump's src4_addr and src6_addr, fill each other's gaps.
             own = extraction.names[name]
-            if own in merged:
-                codes.pop(CODES + own, None)
-            elif name in parsed.codes and own not in extraction.fill:
-                codes[CODES + own] = parsed.codes[name]
             merged[own] = merged[own].fill_null(column) if own in merged else column
         carried = {name: raw[column] for name, column in selection.carried.items()}
-        cells = pl.DataFrame(merged | carried | codes)
+        cells = pl.DataFrame(merged | carried)
         if extraction.absent:
             cells = cells.with_columns(**extraction.absent)
 
@@ -74,10 +69,10 @@ class Cleaner:
             first = f"{self.unit} {self.line + lines[0] + 1} of {self.file}{detail}"
             self.notes.count(what, len(lines), first, remedy)
 
-    def _typed(self, parsed: Parsed, columns: dict[str, Column]) -> dict[str, pl.Series]:
+    def _typed(self, raw: pl.DataFrame, columns: dict[str, Column]) -> dict[str, pl.Series]:
         typed, spelt = {}, []
         for name, column in columns.items():
-            cells = parsed.cells[name]
+            cells = raw[name]
             if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
                 cells = pl.Series(name, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String)
             if column.respell and cells.dtype == pl.String:
@@ -85,7 +80,7 @@ class Cleaner:
             if column.kind == "time":
                 typed[name] = self.times.read(cells)
             elif column.kind == "word":
-                typed[name] = to_words(cells, column is PROTOCOL, parsed.codes.get(name))
+                typed[name] = to_words(cells, protocol=column is PROTOCOL)
             elif column.kind == "text":
                 typed[name] = _cast(cells, pl.String)
             elif cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
@@ -116,7 +111,7 @@ class Cleaner:
             if not self.live:
                 # A file whose times were all masked can still be read without them.
                 misplaced = {name: mask for name, mask in misplaced.items() if not mask.all()}
-            misplaced |= _broken_addresses({name: typed[name] for name in typed if columns[name] is ADDRESS}, parsed)
+            misplaced |= _broken_addresses({name: typed[name] for name in typed if columns[name] is ADDRESS})
         if not spoilt and not misplaced and not all(cells.has_nulls() for cells in typed.values()):
             self.count(UNREADABLE, np.array(parsed.unreadable, int))
             return np.ones(len(raw), bool)
@@ -142,8 +137,8 @@ class Cleaner:
         return ~(wordy | empty | lost)
 
 
-def _broken_addresses(columns: dict[str, pl.Series], parsed: Parsed) -> Masks:
-    broken = {name: broken_addresses(cells, parsed.codes.get(name)) for name, cells in columns.items()}
+def _broken_addresses(columns: dict[str, pl.Series]) -> Masks:
+    broken = {name: broken_addresses(cells) for name, cells in columns.items()}
     return {name: columns[name].is_in(found).fill_null(False).to_numpy() for name, found in broken.items() if found}
 
 

@@ -18,7 +18,7 @@ from fedids.flows.parsing import pairing
 from fedids.flows.parsing.about import completed, with_sides
 from fedids.flows.parsing.extraction import Extraction
 from fedids.flows.parsing.faults import Notes
-from fedids.flows.parsing.records import KEPT, LABELS, UNKNOWN, Records, under, without_codes
+from fedids.flows.parsing.records import KEPT, LABELS, UNKNOWN, Records, under
 from fedids.flows.table import Flows
 
 _MOST_COLLECTED = 4 * generic.MOST_WORDS
@@ -55,7 +55,7 @@ class Converter:
             return None
         self.extraction = extraction
         if extraction.format.one_way and set(cells.columns) >= pairing.NEEDS:
-            cells = self.pairing.step(without_codes(cells))
+            cells = self.pairing.step(cells)
         elif extraction.format.one_way and "src" in extraction.about:
             unpaired = f"Replies in {records.file} cannot be joined to their requests, and count as flows of their own"
             self.notes.remark("unpaired", f"{unpaired}. Export each record's time, protocol, ports, packets and bytes.")
@@ -66,7 +66,7 @@ class Converter:
         return self._flows(self.extraction, self.pairing.flush()) if self.extraction else None
 
     def _labelled_by_alerts(self, cells: pl.DataFrame) -> pl.DataFrame:
-        cells = self._alerts.label(without_codes(cells))
+        cells = self._alerts.label(cells)
         labels = [name for name in SURICATA.labels if LABELS + name in cells.columns]
         return cells.with_columns(cells[name].alias(LABELS + name) for name in labels)
 
@@ -83,8 +83,7 @@ class Converter:
         self._blank_infinities(values)
         about = completed(about)
         if self._wanted is None or any(field.group == BEHAVIOUR for field in self._wanted):
-            codes = {side: needed.codes(cells, side) for side in about.columns if side in ("src", "dst")}
-            about = with_sides(about, self.reading.networks, codes, keys=self._wanted is not None)
+            about = with_sides(about, self.reading.networks)
         finest = self._label(extraction, cells, about)
         if kept := [column for column in under(KEPT, cells) if column.name not in about.columns]:
             about = pl.DataFrame([*about.get_columns(), *kept])

@@ -8,9 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from fedids.compiling.steps import WIDE
-from fedids.flows.parsing.layouts import Parsed, Wanted, count_bytes
-from fedids.flows.parsing.scanning.chunk import Chunk
+from fedids.flows.parsing.layouts import Parsed, count_bytes
 
 _LINES_IN_A_ROW = 20
 _TOTAL_ROW = re.compile(rb'(?im)^[,;\t"]*(grand )?(totals?|sum)"?[,;\t]')
@@ -33,21 +31,9 @@ class Delimited:
             return replace(parsed, unreadable=[*parsed.unreadable, count_bytes(chunk, "\n") - 1])
         return self._parse(chunk, wanted, numbers)
 
-    def scan(self, chunk: bytes, lines: int, wanted: Wanted) -> Parsed | None:
-        chunk = self._with_tabs(chunk)
-        if (
-            len(chunk) < WIDE
-            or (not self.zeek and b'"' in chunk)
-            or _TOTAL_ROW.match(chunk, chunk.rfind(b"\n", 0, -1) + 1)
-        ):
-            return None
-        return Chunk(chunk, lines, self.names, wanted).delimited(self.names, self.separator)
-
-    def _with_tabs(self, chunk: bytes) -> bytes:
-        return chunk.replace(b"   ", b"\t") if self.spaced else chunk
-
     def _parse(self, chunk: bytes, wanted: Collection[str], numbers: Collection[str]) -> Parsed:
-        chunk = self._with_tabs(chunk)
+        if self.spaced:
+            chunk = chunk.replace(b"   ", b"\t")
         count = count_bytes(chunk, "\n")
         # Polars fills a short row with nulls in silence, so it gets the chunk whole only if the separators add up.
         if count_bytes(chunk, self.separator) == count * (len(self.names) - 1):

@@ -15,7 +15,7 @@ from fedids.flows.formats.declare import NUMBER, SHARED_COLUMNS, Column, Format
 from fedids.flows.formats.generic import GROUP
 from fedids.flows.formats.nfstream import NFSTREAM_IP
 from fedids.flows.parsing.about import KEYS, UNSCORED, described_by
-from fedids.flows.parsing.cells import CODES, by_code, distinct_rows
+from fedids.flows.parsing.cells import distinct_rows
 from fedids.flows.table import key
 
 Expressions = dict[str, pl.Expr]
@@ -61,16 +61,10 @@ class Extraction:
     def compute(self, cells: pl.DataFrame, fields: Sequence[Field]) -> tuple[np.ndarray, pl.DataFrame]:
         """The values, stored column by column, and `about`. `fields` brings the collected vocabularies."""
         collected = {str(i): _code(pl.col(f.name), f.vocabulary) for i, f in enumerate(fields) if f.collected}
-        coded = {side: codes for side in ("src", "dst") if (codes := self.codes(cells, side)) is not None}
-        on_each_row = {name: value for name, value in self._on_each_row.items() if name not in coded}
-        results = cells.select(**on_each_row, **collected).to_dict()
-        for side, own in coded.items():
-            addresses = by_code(cells[inputs(self.about[side]).pop()], own)
-            results[side] = addresses.to_frame().select(self.about[side]).to_series()[own]
+        results = cells.select(**self._on_each_row, **collected).to_dict()
         of_words: dict[str, pl.Series] = {}
         if self._on_words:
-            comparable = cells[[CODES + name if CODES + name in cells else name for name in self._words]]
-            distinct, index = distinct_rows(cells[self._words], comparable)
+            distinct, index = distinct_rows(cells[self._words])
             of_words = distinct.select(**self._on_words).to_dict()
         values = np.empty((len(fields), len(cells)), np.float32)
         for i, column in enumerate(values):
@@ -81,11 +75,6 @@ class Extraction:
         if described := {name: of_words[name] for name in self.about if name in of_words}:
             results |= pl.DataFrame(described)[index].to_dict()
         return values.T, pl.DataFrame({name: results[name] for name in self.about})
-
-    def codes(self, cells: pl.DataFrame, about: str) -> np.ndarray | None:
-        """Those of a column of `about`, if it follows from one column that has them."""
-        names = [CODES + name for name in inputs(self.about[about])] if about in self.about else []
-        return cells[names[0]].to_numpy() if len(names) == 1 and names[0] in cells else None
 
     @cached_property
     def _expressions(self) -> Expressions:

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fedids.flows.parsing.layouts import Parsed, Wanted, check_width, count_bytes, distinct_names
-from fedids.flows.parsing.scanning.chunk import Chunk
+from fedids.flows.parsing.layouts import Parsed, check_width, count_bytes, distinct_names
 from fedids.flows.table import key
 
 # Keys within keys become columns down to this depth. What lies deeper is one cell of text.
@@ -56,9 +55,6 @@ class JsonLines:
             if len(cells) == count:
                 return Parsed(cells, np.arange(count))
         return self._line_by_line(chunk, wanted)
-
-    def scan(self, chunk: bytes, lines: int, wanted: Wanted) -> Parsed | None:
-        return Chunk(chunk, lines, self.names, wanted).json(dict(zip(self.names, self.paths, strict=True)))
 
     def _read(self, chunk: bytes, wanted: Collection[str], numbers: Collection[str]) -> pl.DataFrame:
         tree: dict[str, Any] = {}

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 import polars as pl
@@ -19,19 +19,6 @@ class Parsed:
     # Counted from the start of the chunk: the line of each row, and the lines that gave no row.
     lines: np.ndarray
     unreadable: list[int] = field(default_factory=list)
-    # For some columns of text: small numbers, which are equal only where the cells are.
-    codes: dict[str, np.ndarray] = field(default_factory=dict)
-
-
-class Wanted(NamedTuple):
-    """The columns to scan."""
-
-    all: Collection[str]
-    numbers: Collection[str]
-    # Text that seldom repeats, and so gets no codes.
-    singular: Collection[str] = ()
-    # Those of them that come as seconds since 1970, if all are plain times with a zone.
-    times: Collection[str] = ()
 
 
 class Layout(Protocol):
@@ -40,9 +27,6 @@ class Layout(Protocol):
 
     def parse(self, chunk: bytes, wanted: Collection[str], numbers: Collection[str] = ()) -> Parsed:
         """The `wanted` columns. Those in `numbers` come as floats if all their cells allow it; the rest is text."""
-
-    def scan(self, chunk: bytes, lines: int, wanted: Wanted) -> Parsed | None:
-        """The same by compiled loops, for a sensor's long log. None if any line is unusual."""
 
 
 def check_width(file: str, columns: int) -> None:

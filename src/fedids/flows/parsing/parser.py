@@ -9,13 +9,12 @@ import polars as pl
 
 from fedids.errors import InputError
 from fedids.flows.formats import zeek
-from fedids.flows.formats.declare import ID, TIME
 from fedids.flows.parsing import headers
 from fedids.flows.parsing.cleaning import Cleaner
 from fedids.flows.parsing.delimited import Delimited
 from fedids.flows.parsing.faults import Notes
 from fedids.flows.parsing.json_lines import JsonLines
-from fedids.flows.parsing.layouts import Parsed, Wanted, count_bytes
+from fedids.flows.parsing.layouts import Parsed, count_bytes
 from fedids.flows.parsing.numbers import Numbers
 from fedids.flows.parsing.planning import Layout, Planner, Selection
 from fedids.flows.parsing.records import Records
@@ -25,8 +24,6 @@ from fedids.flows.parsing.wrappers import Wrapper
 
 # A growing log is refused only when so many lines have made no sense, since its first few may be broken.
 _PATIENCE = 10
-# A chunk of fewer bytes gains little from the compiled loops, and does not wait for them to be loaded.
-_LEAST_SCANNED = 1 << 20
 _HOLE = re.compile(rb"^\0+", re.MULTILINE)
 _ABOVE_HEADER = "Lines above the header, which were not read"
 
@@ -105,29 +102,15 @@ class Parser:
                     raise
                 self._held = chunk
                 return None
-            lines = count_bytes(chunk, "\n")
             if self.in_other_zeek_log:
-                self.cleaner.notes.count(f"{zeek.ZEEK.others}, which were passed over", lines)
-            elif self.selection and chunk:
-                records = self.cleaner.clean(self.selection, self._parse(self.selection, chunk, lines))
+                self.cleaner.notes.count(f"{zeek.ZEEK.others}, which were passed over", count_bytes(chunk, "\n"))
+            elif self.selection and self.selection.layout and chunk:
+                numbers = () if self.cleaner.numbers.decimal_comma else self.selection.numbers
+                parsed = self.selection.layout.parse(self.wrapper.remove(chunk), self.selection.wanted, numbers)
+                records = self.cleaner.clean(self.selection, parsed)
                 self.met_flows |= records is not None and records.has_flows
-        else:
-            lines = count_bytes(chunk, "\n")
-        self.cleaner.line += lines
+        self.cleaner.line += count_bytes(chunk, "\n")
         return records
-
-    def _parse(self, selection: Selection, chunk: bytes, lines: int) -> Parsed:
-        layout, wanted = selection.layout, selection.wanted
-        assert layout
-        numbers = () if self.cleaner.numbers.decimal_comma else selection.numbers
-        chunk = self.wrapper.remove(chunk)
-        if len(chunk) >= _LEAST_SCANNED and selection.extraction.format.sensor:
-            times = selection.of_kind(TIME)
-            singular = times + selection.of_kind(ID)
-            times = [name for name in times if self.cleaner.times.as_written and name not in selection.carried.values()]
-            if parsed := layout.scan(chunk, lines, Wanted(wanted, numbers, singular, times)):
-                return parsed
-        return layout.parse(chunk, wanted, numbers)
 
     def _prepare(self, chunk: bytes) -> bytes:
         """Settle how `chunk` is read, and give back its rows."""

@@ -8,7 +8,7 @@ import polars as pl
 from fedids.errors import InputError
 from fedids.fields import Field
 from fedids.flows.formats import generic, nfstream, recognise
-from fedids.flows.formats.declare import LABEL, Column, Format
+from fedids.flows.formats.declare import LABEL, Format
 from fedids.flows.formats.routers import SURICATA_NETFLOW
 from fedids.flows.formats.suricata import SURICATA
 from fedids.flows.formats.zeek import ZEEK
@@ -42,10 +42,6 @@ class Selection:
     @property
     def wanted(self) -> set[str]:
         return {*self.needed, *self.carried.values()}
-
-    def of_kind(self, kind: Column) -> list[str]:
-        named, own = self.extraction.format.named, self.extraction.names
-        return [name for name in self.needed if named[own[name]] is kind]
 
 
 class Planner:

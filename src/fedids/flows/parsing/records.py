@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from fedids.flows.parsing.cells import CODES
 from fedids.flows.parsing.extraction import Extraction
 
 # Prefixes for the cells that travel beside the format's own columns as they came: labels, coarsest first; columns
@@ -29,15 +28,7 @@ def joined(parts: Sequence[Records]) -> Records:
     if len(parts) == 1:
         return parts[0]
     lead = max(parts, key=lambda part: (part.has_flows, len(part.extraction.about)))
-    return replace(
-        lead, cells=pl.concat([without_codes(part.cells) for part in parts], how="diagonal_relaxed", rechunk=True)
-    )
-
-
-def without_codes(cells: pl.DataFrame) -> pl.DataFrame:
-    """For cells that are to be changed, or put together with those of another batch."""
-    coded = [name for name in cells.columns if name.startswith(CODES)]
-    return cells.drop(coded) if coded else cells
+    return replace(lead, cells=pl.concat([part.cells for part in parts], how="diagonal_relaxed", rechunk=True))
 
 
 def under(prefix: str, cells: pl.DataFrame) -> list[pl.Series]:

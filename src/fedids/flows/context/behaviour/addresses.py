@@ -17,11 +17,6 @@ class Place(IntEnum):
     MULTICAST = 2
 
 
-def identified(addresses: pl.Series) -> dict[str, pl.Series]:
-    """Each address's `key`, and whether it is `multicast`."""
-    return {"key": pl.Series(keys_of(addresses)), "multicast": is_multicast(addresses)}
-
-
 def is_multicast(addresses: pl.Series) -> pl.Series:
     return addresses.str.contains(_MULTICAST).fill_null(False)
 

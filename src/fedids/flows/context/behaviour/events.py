@@ -26,8 +26,6 @@ _TYPES = {
     **dict.fromkeys(_MEASURES.values(), pl.Float32),
 }
 COLUMNS = tuple(_TYPES)
-# A long log comes with these, worked out once for each address.
-_IDENTIFIED = ("src_key", "dst_key", "dst_multicast")
 _LAST_SECOND = 2**32 - 1
 # Unreachable, time exceeded, and IPv6's talk between neighbours. Zeek gives the type as the source port.
 _ICMP_NOTICES = (1, 3, 11, 130, 131, 132, 133, 134, 135, 136, 143)
@@ -36,11 +34,8 @@ _ICMP_NOTICES = (1, 3, 11, 130, 131, 132, 133, 134, 135, 136, 143)
 def events_of(about: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """The rows that are calls from one host to another at a known time, and an EVENT for each of those."""
     flows = about.select(
-        *(
-            (pl.col(name) if name in about else pl.repeat(None, pl.len())).cast(kind, strict=False).alias(name)
-            for name, kind in _TYPES.items()
-        ),
-        *(name for name in _IDENTIFIED if name in about and not about[name].has_nulls()),
+        (pl.col(name) if name in about else pl.repeat(None, pl.len())).cast(kind, strict=False).alias(name)
+        for name, kind in _TYPES.items()
     )
     whole = pl.col("src").is_not_null() & pl.col("dst").is_not_null() & pl.col("end").is_between(0, _LAST_SECOND)
     flows = flows.with_row_index("row").filter(whole)
@@ -52,11 +47,10 @@ def events_of(about: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
 def _events(flows: pl.DataFrame) -> np.ndarray:
     events = np.zeros(len(flows), EVENT)
     for side in ("src", "dst"):
-        events[side] = flows[f"{side}_key"].to_numpy() if f"{side}_key" in flows else keys_of(flows[side])
+        events[side] = keys_of(flows[side])
     events["src_place"] = flows["src_inside"].fill_null(False).to_numpy()
     events["dst_place"] = flows["dst_inside"].fill_null(False).to_numpy()
-    multicast = flows["dst_multicast"] if "dst_multicast" in flows else is_multicast(flows["dst"])
-    events["dst_place"][multicast.to_numpy()] = Place.MULTICAST
+    events["dst_place"][is_multicast(flows["dst"]).to_numpy()] = Place.MULTICAST
     events["end"] = flows["end"].to_numpy()
     events["start"] = np.fmin(flows["start"].to_numpy(), events["end"]).clip(min=0)
     for name, column in _MEASURES.items():
