@@ -24,7 +24,6 @@ _NAMES = (
     "alerts",
     "audit",
     "behaviour",
-    "formats",
     "learning",
     "monitoring",
     "operators",
