@@ -26,7 +26,7 @@ from fedids.detection import runs
 from fedids.errors import InputError
 from fedids.operations.alerts import verdicts
 from fedids.operations.cycling.status import Cycle, read_status
-from fedids.operations.store import open_store
+from fedids.operations.storing.store import open_store
 
 SENSORS = {"office": "zeek", "campus": "suricata", "factory": "zeek", "hosting": "suricata", "clinic": "zeek"}
 CYCLES, HISTORY = 10, 2

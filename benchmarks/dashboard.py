@@ -14,7 +14,7 @@ from fedids.operations.alerts.archive import Archive
 from fedids.operations.alerts.grouper import Grouper
 from fedids.operations.dashboard import pages
 from fedids.operations.dashboard.filters import Filters
-from fedids.operations.store import open_store
+from fedids.operations.storing.store import open_store
 
 START = 1_736_121_600  # 2025-01-06
 BATCH = 5000

@@ -17,7 +17,7 @@ import fedids
 from fedids.cli import app
 from fedids.flows.synthetic.logs import write_log, write_sites
 from fedids.operations.alerts import tables, verdicts
-from fedids.operations.store import open_store
+from fedids.operations.storing.store import open_store
 
 HEADER_LINES = 7
 

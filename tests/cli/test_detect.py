@@ -15,7 +15,7 @@ from fedids.detection.runs import load_detector
 from fedids.errors import InputError
 from fedids.flows.parsing import sources
 from fedids.flows.synthetic.logs import write_log
-from fedids.operations.store import open_store, read_verdicts
+from fedids.operations.storing.store import open_store, read_verdicts
 from tests.watching import (
     clean_counts,
     command,

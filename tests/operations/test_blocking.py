@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fedids.errors import InputError
-from fedids.operations import blocking
-from fedids.operations.blocking import NOBODY, BlockList
+from fedids.operations.responding import blocking
+from fedids.operations.responding.blocking import NOBODY, BlockList
 from tests.namespace import loopback_only
 from tests.watching import detect, header_and_lines, mark, stored, table, today, with_source
 

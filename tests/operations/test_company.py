@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from fedids.operations.company import Company
+from fedids.operations.detecting.company import Company
 
 SOURCES = ["10.0.0.1"] * 3 + ["198.51.100.1", "10.0.0.2", "10.0.0.3", "10.0.0.1", "10.0.0.4", "10.0.0.5", "10.0.0.1"]
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from fedids.errors import InputError
-from fedids.operations.store import Store, open_store
+from fedids.operations.storing.store import Store, open_store
 from tests.operations.driving import append, following, run
 from tests.operations.rotating import ROTATIONS, rotate
 from tests.watching import header_and_lines, running, small_run, stored, table, wait_for

@@ -6,7 +6,7 @@ import pytest
 
 from fedids.cli.detect import detect as command
 from fedids.errors import InputError
-from fedids.operations.options import Options, load_options
+from fedids.operations.detecting.options import Options, load_options
 from tests.watching import clean_counts, counts, small_run, table, today
 
 

@@ -7,8 +7,8 @@ import pytest
 from fedids.errors import InputError
 from fedids.operations.alerts import tables, verdicts
 from fedids.operations.alerts.alert import Alert
-from fedids.operations.response import load_response
-from fedids.operations.store import open_store
+from fedids.operations.responding.response import load_response
+from fedids.operations.storing.store import open_store
 from tests.watching import table, today
 
 

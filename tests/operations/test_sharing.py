@@ -12,8 +12,8 @@ import polars as pl
 import pytest
 
 from fedids.errors import InputError
-from fedids.operations import ledger
-from fedids.operations.store import open_store
+from fedids.operations.storing import ledger
+from fedids.operations.storing.store import open_store
 from tests.watching import (
     clean_counts,
     command,

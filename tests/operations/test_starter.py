@@ -7,7 +7,7 @@ import pytest
 
 from fedids import starter
 from fedids.errors import InputError
-from fedids.operations.options import load_options
+from fedids.operations.detecting.options import load_options
 from tests.operations.driving import append, following
 from tests.operations.rotating import rotate
 from tests.watching import command, counts, detect, header_and_lines, today

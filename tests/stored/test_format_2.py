@@ -15,7 +15,7 @@ import pytest
 
 import fedids
 from fedids.operations.alerts import silences
-from fedids.operations.store import open_store, read_verdicts
+from fedids.operations.storing.store import open_store, read_verdicts
 from tests.operations.driving import following
 from tests.watching import command, stored
 

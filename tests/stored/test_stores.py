@@ -18,9 +18,9 @@ import polars as pl
 import pytest
 
 from fedids.errors import InputError
-from fedids.operations import schema
 from fedids.operations.alerts.silences import UNKNOWN_SITE
-from fedids.operations.store import open_store, read_verdicts
+from fedids.operations.storing import schema
+from fedids.operations.storing.store import open_store, read_verdicts
 from tests.operations.driving import following, run
 from tests.operations.receiving import receiving
 from tests.watching import command, counts, stored

@@ -24,7 +24,7 @@ def alert(
     as_json: options.Json = False,
 ) -> None:
     """Show one alert's evidence, or its flows."""
-    from fedids.operations.store import open_store
+    from fedids.operations.storing.store import open_store
 
     with open_store(store) as opened:
         # One transaction, so that the parts agree while the alert grows.

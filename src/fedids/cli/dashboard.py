@@ -24,7 +24,7 @@ def dashboard(
     import uvicorn
 
     from fedids.operations.dashboard.server import make_app
-    from fedids.operations.store import open_store
+    from fedids.operations.storing.store import open_store
 
     token = None if no_token else _token()
     with open_store(store) as opened:
@@ -52,7 +52,7 @@ def report(
     from fedids.files import write_atomically
     from fedids.operations.dashboard import pages
     from fedids.operations.dashboard.filters import TIME_FORM, Filters
-    from fedids.operations.store import open_store
+    from fedids.operations.storing.store import open_store
 
     try:
         filters = Filters.model_validate({"since": since, "until": until, "read": "ever"})

@@ -54,13 +54,13 @@ def detect(
 
 
 def _detect(config: Path | None, paths: list[str], given: dict[str, Any]) -> None:
-    from fedids.operations.options import load_options
+    from fedids.operations.detecting.options import load_options
 
     chosen = load_options(config, paths, given)
 
     from fedids.cli.printer import Printer
-    from fedids.operations import detecting
+    from fedids.operations.detecting import command
 
     is_one_table = chosen.format == "table" and not (chosen.follow or chosen.all)
     printer = Printer(chosen.format, chosen.all, chosen.top if is_one_table else 0)
-    detecting.detect(chosen, printer, lambda: load_options(config, paths, given))
+    command.detect(chosen, printer, lambda: load_options(config, paths, given))

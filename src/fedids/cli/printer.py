@@ -11,7 +11,7 @@ from fedids.cli.options import Format
 from fedids.operations.alerts import formats, text
 from fedids.operations.alerts.alert import Alert
 from fedids.operations.alerts.formats import ALERT_COLUMNS, FLOW_COLUMNS
-from fedids.operations.scoring import Scored
+from fedids.operations.detecting.scoring import Scored
 
 _FLOW_WIDTHS = (8, 18, 16, 9, 16, 9, 6, 16, 9, 0)
 

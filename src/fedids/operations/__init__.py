@@ -2,9 +2,9 @@
 
 Any command may be killed, repeated or run beside another, so everything has one owner:
 
-- A flow belongs to the first command that stores it. The others recognise it and do not count it (ledger.py).
-- An alert belongs to the store. A command changes it only inside a transaction, from its stored state (keeper.py).
+- A flow belongs to the first command that stores it. The others do not count it again (storing/ledger.py).
+- An alert belongs to the store. A command changes it only inside a transaction (storing/keeper.py).
 - A followed log belongs to one process for each store, and so does a receiver's queue (`Store.owning`).
 - A file of a log is known by its content, never by its name (following/position.py).
-- A block list belongs to fedids only while it holds exactly what fedids wrote (blocking.py).
+- A block list belongs to fedids only while it holds exactly what fedids wrote (responding/blocking.py).
 """

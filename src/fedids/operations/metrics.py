@@ -15,8 +15,8 @@ from prometheus_client.exposition import ThreadingWSGIServer
 from fedids.errors import InputError
 from fedids.operations.cycling.gauges import gauges_of
 from fedids.operations.delivery.sender import Sender
+from fedids.operations.detecting.monitor import Monitor
 from fedids.operations.health import Health
-from fedids.operations.monitor import Monitor
 
 _HOSTS = ("127.0.0.1", "localhost")
 

@@ -10,7 +10,7 @@ from fedids.detection import runs
 from fedids.detection.loaded import LoadedDetector
 from fedids.files import locked
 from fedids.operations.adapting import gate, refresh
-from fedids.operations.store import Verdict
+from fedids.operations.storing.store import Verdict
 from fedids.reports.report import write_report
 from tests.federations import LEARNERS
 from tests.learnt import SETTINGS, learnt, logs

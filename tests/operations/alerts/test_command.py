@@ -12,7 +12,7 @@ import pytest
 import fedids
 from fedids.errors import InputError
 from fedids.operations.alerts import silences
-from fedids.operations.store import open_store
+from fedids.operations.storing.store import open_store
 from tests.watching import command, mark, small_run, table, today
 
 

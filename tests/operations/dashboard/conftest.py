@@ -6,7 +6,7 @@ import pytest
 import uvicorn
 
 from fedids.operations.dashboard.server import make_app
-from fedids.operations.store import open_store
+from fedids.operations.storing.store import open_store
 from tests.operations.alerts.making import FIELDS_TEXT, keep
 
 TOKEN = "a-token-for-tests"

@@ -4,7 +4,7 @@ import pytest
 
 from fedids.operations.alerts import silences
 from fedids.operations.health import Health
-from fedids.operations.store import read_verdicts
+from fedids.operations.storing.store import read_verdicts
 from tests.operations.alerts.making import flagged
 from tests.watching import command
 

@@ -11,7 +11,7 @@ import pytest
 from fedids.errors import InputError
 from fedids.operations.alerts import verdicts
 from fedids.operations.dashboard.pages import PAGE_ALERTS
-from fedids.operations.store import read_verdicts
+from fedids.operations.storing.store import read_verdicts
 from tests.operations.alerts.making import START, flagged
 from tests.operations.dashboard.conftest import TOKEN
 from tests.watching import command, running

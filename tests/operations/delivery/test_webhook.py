@@ -11,7 +11,7 @@ from fedids.operations.delivery import outbox, receiver
 from fedids.operations.delivery.receiver import Failure
 from fedids.operations.delivery.sender import Sender
 from fedids.operations.delivery.webhook import Webhook, read_headers
-from fedids.operations.store import open_store
+from fedids.operations.storing.store import open_store
 from tests.operations.receiving import receiving
 from tests.watching import clean_counts, detect, today
 

@@ -8,10 +8,10 @@ import pytest
 from fedids.flows.context import enrichers
 from fedids.flows.context.behaviour.fields import FIELDS
 from fedids.flows.stream import FlowStream
-from fedids.operations import contexts
 from fedids.operations.following.checkpoint import Checkpoint, Checkpoints
 from fedids.operations.following.position import Position
-from fedids.operations.store import open_store
+from fedids.operations.storing import contexts
+from fedids.operations.storing.store import open_store
 from tests.watching import header_and_lines
 
 

@@ -15,7 +15,7 @@ from fedids.errors import InputError
 from fedids.operations import health
 from fedids.operations.alerts import silences
 from fedids.operations.following import live
-from fedids.operations.store import open_store
+from fedids.operations.storing.store import open_store
 from tests.operations.driving import append, following, run
 from tests.operations.rotating import rotate
 from tests.watching import clean_counts, counts, header_and_lines, mark, small_run, stored, table, today, wait_for

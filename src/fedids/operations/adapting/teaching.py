@@ -12,7 +12,7 @@ from fedids.fields import BEHAVIOUR
 from fedids.learners.interface import Lesson
 from fedids.operations.adapting.correction import Verdicts, corrected
 from fedids.operations.alerts.verdicts import Verdict
-from fedids.operations.store import read_verdicts
+from fedids.operations.storing.store import read_verdicts
 
 # Tomorrow's flows of a harmless behaviour are not quite today's. Each of its numbers may differ by this factor.
 _LEEWAY, _VARIANTS = 1.5, 2000

@@ -27,7 +27,7 @@ from fedids.operations.alerts.units import when
 from fedids.wording import CONTROL, FORMULA, inert
 
 if TYPE_CHECKING:
-    from fedids.operations.scoring import Scored
+    from fedids.operations.detecting.scoring import Scored
 
 OCSF_VERSION = "1.3.0"
 # New columns go at the end, since a program may read these by their places.

@@ -25,13 +25,13 @@ from fedids.federation.transport.flare.offer import Declining, Offer
 from fedids.flows.audit import announce
 from fedids.flows.options import Reading
 from fedids.flows.table import Flows
-from fedids.operations import store
 from fedids.operations.adapting.conversations import with_logged_flows
 from fedids.operations.adapting.planted import screened_by
 from fedids.operations.adapting.teaching import marked_in, reads_behaviour
 from fedids.operations.alerts.verdicts import Verdict
 from fedids.operations.cycling.recent import recent_flows
 from fedids.operations.following.listing import Listing
+from fedids.operations.storing import store
 from fedids.packing import Stored
 from fedids.recipes.schema import Recipe
 

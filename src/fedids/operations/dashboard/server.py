@@ -16,7 +16,7 @@ from fedids.operations.alerts import silences, tables, verdicts
 from fedids.operations.dashboard import pages
 from fedids.operations.dashboard.access import Guard
 from fedids.operations.dashboard.filters import TIME_FORM, Filters
-from fedids.operations.store import open_store
+from fedids.operations.storing.store import open_store
 
 _NO_ALERT = "There is no such alert. It may have been pruned."
 

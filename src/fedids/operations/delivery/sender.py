@@ -9,7 +9,7 @@ from pathlib import Path
 from fedids.errors import InputError
 from fedids.operations.delivery import outbox
 from fedids.operations.delivery.receiver import Failure, Receiver, Refusal
-from fedids.operations.store import Store, Taken, open_store
+from fedids.operations.storing.store import Store, Taken, open_store
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 60.0
 POLL_SECONDS = 0.05

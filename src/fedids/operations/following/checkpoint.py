@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fedids.flows.stream import FlowStream
-from fedids.operations import contexts
 from fedids.operations.following.position import Position
-from fedids.operations.store import Store
+from fedids.operations.storing import contexts
+from fedids.operations.storing.store import Store
 
 
 class Checkpoint(NamedTuple):

@@ -9,6 +9,7 @@ import polars as pl
 from fedids.flows.parsing.backlog import FILE_NUMBER
 from fedids.flows.stream import Batch, FlowStream
 from fedids.flows.table import Flows
+from fedids.operations.detecting.monitor import Monitor
 from fedids.operations.following import pipe
 from fedids.operations.following.checkpoint import Checkpoint, Checkpoints
 from fedids.operations.following.follow import Follower
@@ -16,7 +17,6 @@ from fedids.operations.following.lines import Lines
 from fedids.operations.following.listing import Listing
 from fedids.operations.following.position import Position
 from fedids.operations.following.probing import Prober
-from fedids.operations.monitor import Monitor
 
 log = logging.getLogger("fedids")
 

@@ -12,10 +12,10 @@ from fedids.flows.stream import Batch
 from fedids.operations import health
 from fedids.operations.alerts.alert import Alert
 from fedids.operations.delivery import outbox
+from fedids.operations.detecting.monitor import Monitor
 from fedids.operations.following.feed import Feed
 from fedids.operations.following.lines import Lines
 from fedids.operations.following.pulse import Pulse
-from fedids.operations.monitor import Monitor
 
 TICK_SECONDS = 1.0
 _PRUNE_SECONDS = 3600

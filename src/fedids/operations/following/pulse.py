@@ -5,9 +5,9 @@ import math
 import time
 
 from fedids.flows.table import Flows
+from fedids.operations.detecting.monitor import Monitor
 from fedids.operations.following.feed import Feed
 from fedids.operations.health import HEARTBEAT_SECONDS, Health, sensors
-from fedids.operations.monitor import Monitor
 
 log = logging.getLogger("fedids")
 

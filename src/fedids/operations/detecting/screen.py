@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from fedids.operations.alerts.alert import Alert
-from fedids.operations.scoring import Scored
+from fedids.operations.detecting.scoring import Scored
 
 
 class Printer(Protocol):

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedids.errors import InputError
-from fedids.operations import schema
 from fedids.operations.alerts import verdicts
 from fedids.operations.alerts.verdicts import Verdict
+from fedids.operations.storing import schema
 from fedids.packing import check_format
 
 NAME = "alerts.sqlite"

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from fedids.errors import InputError
 from fedids.operations.alerts import formats
 from fedids.operations.alerts.alert import Alert
-from fedids.operations.blocking import NOBODY, BlockList
 from fedids.operations.delivery import outbox
 from fedids.operations.delivery.receiver import Receiver, tls_context
 from fedids.operations.delivery.sender import Sender
 from fedids.operations.delivery.syslog import Syslog
-from fedids.operations.options import Options
-from fedids.operations.response import Response, load_response
-from fedids.operations.store import Store
+from fedids.operations.detecting.options import Options
+from fedids.operations.responding.blocking import NOBODY, BlockList
+from fedids.operations.responding.response import Response, load_response
+from fedids.operations.storing.store import Store
 
 log = logging.getLogger("fedids")
 

@@ -11,16 +11,16 @@ import polars as pl
 
 from fedids.detection.ranking import SEVERITIES
 from fedids.flows.table import Flows
-from fedids.operations import pruning
 from fedids.operations.alerts import silences
 from fedids.operations.alerts.alert import Alert
 from fedids.operations.alerts.names import Names
-from fedids.operations.keeper import Keeper
-from fedids.operations.options import STDIN, Options
-from fedids.operations.outlets import Outlets
-from fedids.operations.scoring import Judge
-from fedids.operations.screen import Screen
-from fedids.operations.store import Store
+from fedids.operations.detecting.options import STDIN, Options
+from fedids.operations.detecting.scoring import Judge
+from fedids.operations.detecting.screen import Screen
+from fedids.operations.responding.outlets import Outlets
+from fedids.operations.storing import pruning
+from fedids.operations.storing.keeper import Keeper
+from fedids.operations.storing.store import Store
 
 _WARNING_SECONDS = 3600
 log = logging.getLogger("fedids")

@@ -5,10 +5,10 @@ import socket
 import sqlite3
 import zlib
 
-from fedids.operations import contexts
 from fedids.operations.alerts import migration, tables
 from fedids.operations.alerts.silences import UNKNOWN_SITE
 from fedids.operations.following.position import Mark, Position
+from fedids.operations.storing import contexts
 
 FORMAT = 2
 APPLICATION = int.from_bytes(b"fids")

@@ -13,9 +13,9 @@ from fedids.operations.alerts import explaining, tables
 from fedids.operations.alerts.alert import MANY, Alert
 from fedids.operations.alerts.archive import Archive
 from fedids.operations.alerts.grouper import Grouper
-from fedids.operations.ledger import Ledger, fingerprinted
-from fedids.operations.scoring import Judge
-from fedids.operations.store import Store
+from fedids.operations.detecting.scoring import Judge
+from fedids.operations.storing.ledger import Ledger, fingerprinted
+from fedids.operations.storing.store import Store
 
 _HOLDING = """SELECT id FROM alerts WHERE stream = ?1 AND flows
 AND (ended >= ?2 AND began <= ?3 OR ?4 AND "first" IS NULL)

@@ -9,9 +9,9 @@ from pathlib import Path
 from fedids.detection import runs
 from fedids.errors import InputError
 from fedids.files import locked
-from fedids.operations import ledger
 from fedids.operations.alerts import tables
-from fedids.operations.store import Store
+from fedids.operations.storing import ledger
+from fedids.operations.storing.store import Store
 
 _DAY = 86_400
 log = logging.getLogger("fedids")

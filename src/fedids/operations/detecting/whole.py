@@ -10,11 +10,11 @@ import polars as pl
 
 from fedids.flows.pipeline import Pipeline
 from fedids.flows.values import Batches, read_values
-from fedids.operations import contexts
 from fedids.operations.alerts.alert import Alert
 from fedids.operations.alerts.silences import UNKNOWN_SITE
-from fedids.operations.monitor import Monitor
-from fedids.operations.options import STDIN
+from fedids.operations.detecting.monitor import Monitor
+from fedids.operations.detecting.options import STDIN
+from fedids.operations.storing import contexts
 
 # Flows above the threshold, and their values.
 Flagged = tuple[pl.DataFrame, np.ndarray]

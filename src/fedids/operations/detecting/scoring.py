@@ -19,8 +19,8 @@ from fedids.detection.thresholds import checked_threshold
 from fedids.errors import InputError
 from fedids.fields import Field
 from fedids.flows.table import Flows
-from fedids.operations.company import Company
-from fedids.operations.drift import Drift
+from fedids.operations.detecting.company import Company
+from fedids.operations.detecting.drift import Drift
 
 _ABOUT = {
     "start": pl.Float64,

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING
 
 from fedids import starter
 from fedids.errors import InputError
+from fedids.operations.detecting.monitor import Monitor
+from fedids.operations.detecting.options import FIXED, STDIN, Options
+from fedids.operations.detecting.scoring import Judge
+from fedids.operations.detecting.screen import Printer, Screen
+from fedids.operations.detecting.whole import read_whole
 from fedids.operations.following.listing import Listing
-from fedids.operations.monitor import Monitor
-from fedids.operations.options import FIXED, STDIN, Options
-from fedids.operations.outlets import Outlets
-from fedids.operations.scoring import Judge
-from fedids.operations.screen import Printer, Screen
-from fedids.operations.store import Taken, open_store
-from fedids.operations.whole import read_whole
+from fedids.operations.responding.outlets import Outlets
+from fedids.operations.storing.store import Taken, open_store
 
 if TYPE_CHECKING:
     from fedids.operations.following.feed import Feed
