@@ -8,6 +8,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
+# By the type of a Pydantic error, where its own message speaks of Python and not of the user's file.
+_CAUSES = {
+    "extra_forbidden": "there is no such key",
+    "missing": "this key is missing",
+    "list_type": "give a list, in brackets",
+    "tuple_type": "give a list, in brackets",
+}
+
 
 class InputError(ValueError):
     """Bad input or usage. The message names the file, the cause and the remedy."""
@@ -17,7 +25,7 @@ def first_fault(error: "ValidationError") -> tuple[str, str]:
     """Where it is, with list items counted from 1, and what is wrong."""
     fault = error.errors()[0]
     place = " ".join(str(part + 1 if isinstance(part, int) else part) for part in fault["loc"])
-    cause = "there is no such key" if fault["type"] == "extra_forbidden" else fault["msg"]
+    cause = _CAUSES.get(fault["type"], fault["msg"])
     return place, cause.removeprefix("Value error, ").rstrip(".")
 
 

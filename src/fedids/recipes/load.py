@@ -27,8 +27,13 @@ _SETTINGS_OF_FIRST_RELEASE = 67
 log = logging.getLogger("fedids")
 
 
-def load_recipe(recipe: str | Path | Recipe = "default", settings: Settings | None = None) -> Recipe:
-    """A named recipe or a file, with `settings` on top. A setting that would do nothing is refused."""
+def load_recipe(
+    recipe: str | Path | Recipe = "default", settings: Settings | None = None, other_keys: Iterable[str] = ()
+) -> Recipe:
+    """A named recipe or a file, with `settings` on top. A setting that would do nothing is refused.
+
+    A mistyped key may have meant one of `other_keys`, which the caller takes for itself.
+    """
     settings = dict(settings or {})
     base = settings_of(recipe)
     check_available(base | settings)
@@ -45,7 +50,7 @@ def load_recipe(recipe: str | Path | Recipe = "default", settings: Settings | No
                 f"The recipe is for the model {LEARNERS.name_in(base)}, and sets {key}, which {model} does not have. "
                 "Leave out the recipe, or choose another."
             )
-        raise InputError(_not_a_setting(key, model))
+        raise InputError(_not_a_setting(key, model, other_keys))
     known = Recipe.settings(values)
     loaded = _validated({key: value for key, value in values.items() if key in known})
     # `settings` may leave a part of the base with nothing to do, and that is no slip.
@@ -92,7 +97,7 @@ def idle(values: Settings) -> dict[str, str]:
 def unused(recipe: str | Path | Recipe, settings: Settings) -> set[str]:
     """Those of `settings` that are another learner's, or that would do nothing on top of this recipe."""
     values = settings_of(recipe) | dict(settings)
-    foreign = _every_default().keys() - _defaults(values).keys()
+    foreign = every_default().keys() - _defaults(values).keys()
     return settings.keys() & (foreign | idle(values).keys())
 
 
@@ -100,6 +105,11 @@ def acting(values: Settings) -> dict[str, Any]:
     """Without the settings that do nothing."""
     unused = idle(values)
     return {key: value for key, value in values.items() if key not in unused}
+
+
+def every_default() -> dict[str, Any]:
+    """Of the settings of all learners and parts."""
+    return {key: value for model in LEARNERS.parts for key, value in defaults_for(model).items()}
 
 
 def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
@@ -153,11 +163,7 @@ def _defaults(values: Settings) -> dict[str, Any]:
     return defaults_for(LEARNERS.name_in(values), values)
 
 
-def _every_default() -> dict[str, Any]:
-    return {key: value for model in LEARNERS.parts for key, value in defaults_for(model).items()}
-
-
-def _not_a_setting(key: str, model: str) -> str:
+def _not_a_setting(key: str, model: str, other_keys: Iterable[str]) -> str:
     if key in defaults_for(ARCHITECTURES.default):
         return (
             f"'{key}' is a setting of networks, and this recipe's model is {model}. "
@@ -166,5 +172,5 @@ def _not_a_setting(key: str, model: str) -> str:
     for learner in LEARNERS.parts:
         if key in defaults_for(learner):
             return f"'{key}' is a setting of {learner}, and this recipe's model is {model}. Leave it out."
-    nearest = difflib.get_close_matches(key.lower(), list(_every_default()), n=1, cutoff=0)[0]
+    nearest = difflib.get_close_matches(key.lower(), [*every_default(), *other_keys], n=1, cutoff=0)[0]
     return f"There is no setting '{key}'. The nearest is '{nearest}'."

@@ -12,7 +12,7 @@ import numpy as np
 from fedids.errors import InputError
 from fedids.recipes.load import NAMED, load_recipe, unused
 from fedids.recipes.schema import Recipe
-from fedids.research.studies.schema import Choices, Protocol, Settings, Source, Study, Variant
+from fedids.research.studies.schema import VARIANT_KEYS, Choices, Protocol, Settings, Source, Study, Variant
 from fedids.wording import counted
 
 _MOST_POINTS = 10_000
@@ -51,16 +51,15 @@ def arms_of(study: Study, name: str, forced: Settings, folder: Path) -> Iterator
     """Those of one variant. `forced` goes before all that the file says, and recipe files lie in `folder`."""
     variant = study.variants[name]
     _check_search(variant)
-    own = variant.model_extra or {}
     grid = {key: values for key, values in variant.grid.items() if key not in forced}
     search = {key: values for key, values in variant.search.items() if key not in forced}
     # What several arms are given need only act in some of them.
     shared = {*study.settings, *forced, *grid, *search}
     if grid or search:
-        shared |= set(own)
+        shared |= set(variant.settings)
 
     for point in _points(grid):
-        given: Settings = {"data": list(study.data)} | study.settings | own | point | forced
+        given: Settings = {"data": list(study.data)} | study.settings | variant.settings | point | forced
         protocol = Protocol(**{key: value for key, value in given.items() if key in Protocol.model_fields})
         settings = {key: value for key, value in given.items() if key not in Protocol.model_fields}
         names = tuple(dict.fromkeys(protocol.data))
@@ -92,6 +91,8 @@ def _check_search(variant: Variant) -> None:
     fixed = variant.search.keys() & {*Protocol.model_fields, "validation_fraction"}
     if fixed:
         raise InputError(f"A search cannot choose {min(fixed)}, which is not a part of the model. Put it in a grid.")
+    if both := variant.search.keys() & variant.grid.keys():
+        raise InputError(f"{min(both)} is in both its grid and its search. Leave it out of one.")
     if variant.draws and not variant.search:
         raise InputError("draws has nothing to draw from. Add a search.")
 
@@ -179,8 +180,8 @@ def _recipe(settings: Settings, shared: set[str], folder: Path) -> Recipe:
     name = str(changes.pop("recipe", "default"))
     base = name if name in NAMED else folder / name
     spare = unused(base, changes) & shared
-    recipe = load_recipe(base, {key: value for key, value in changes.items() if key not in spare})
-    if taken := recipe.flat().keys() & {*Protocol.model_fields, *Variant.model_fields, "recipe"}:
+    recipe = load_recipe(base, {key: value for key, value in changes.items() if key not in spare}, VARIANT_KEYS)
+    if taken := recipe.flat().keys() & VARIANT_KEYS:
         raise InputError(
             f"A part has the setting {min(taken)}, which a study takes for its own. Rename it in the part."
         )

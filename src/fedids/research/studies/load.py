@@ -1,6 +1,7 @@
 """Reading a study's file. All of it is checked before anything is trained."""
 
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,9 +13,9 @@ from fedids.detection.runs import check_site_name
 from fedids.errors import InputError, first_fault
 from fedids.files import read_toml
 from fedids.parts.modules import load_modules
-from fedids.recipes.load import acting
+from fedids.recipes.load import acting, every_default
 from fedids.research.studies.arms import Arm, arms_of
-from fedids.research.studies.schema import Protocol, Settings, Source, Study
+from fedids.research.studies.schema import VARIANT_KEYS, Settings, Source, Study, Variant
 
 
 def load_study(file: Path, full: bool = False, settings: Mapping[str, Any] | None = None) -> tuple[Study, list[Arm]]:
@@ -24,14 +25,19 @@ def load_study(file: Path, full: bool = False, settings: Mapping[str, Any] | Non
     # Paths are made absolute, since a cluster's workers read them too.
     folder = file.parent.absolute()
     with _errors_name(f"{file}: "):
-        study = _study(table, full, forced, Path(os.environ.get("FEDIDS_DATA") or folder).absolute())
+        study = _study(table, full, Path(os.environ.get("FEDIDS_DATA") or folder).absolute())
         load_modules(study.modules, folder)
+        given = _keys_given(study, forced)
+        _check_are_settings(given)
     arms: list[Arm] = []
-    for name in study.variants:
+    for name, variant in study.variants.items():
         with _errors_name(f"{file}: Variant {name}: "):
-            arms += arms_of(study, name, forced, folder)
+            own_arms = list(arms_of(study, name, forced, folder))
+            _check_act(_keys_of(variant) - forced.keys(), own_arms, "this variant")
+        arms += own_arms
     with _errors_name(f"{file}: "):
-        _check_used(study, forced, arms)
+        _check_act(given, arms, "any variant")
+        _check_distinct(arms)
     return study, arms
 
 
@@ -42,16 +48,16 @@ def _errors_name(where: str) -> Iterator[None]:
     except ValidationError as error:
         place, cause = first_fault(error)
         fault = f"{place}: {cause}" if place else cause
+        if error.errors()[0]["type"] == "extra_forbidden":
+            table = Source if place.startswith("data ") else Study
+            fault += f". Choose from {', '.join(table.model_fields)}"
         raise InputError(f"{where}{fault}.") from None
     except InputError as error:
         raise InputError(f"{where}{error}") from None
 
 
-def _study(table: Settings, full: bool, forced: Settings, data_folder: Path) -> Study:
+def _study(table: Settings, full: bool, data_folder: Path) -> Study:
     study = Study.model_validate(table)
-    not_settings = forced.keys() & (Study.model_fields.keys() - Protocol.model_fields.keys())
-    if not_settings:
-        raise InputError(f"{min(not_settings)} is a key of the study and not a setting. Change it in the file.")
     if full:
         if not study.full:
             raise InputError("It has no [full] table. Leave out --full.")
@@ -77,16 +83,34 @@ def _located(source: Source, folder: Path) -> Source:
     return source.model_copy(update={**paths, "rules": source.rules and located(source.rules)})
 
 
-def _check_used(study: Study, forced: Settings, arms: list[Arm]) -> None:
-    given = {*study.settings, *forced}
-    for variant in study.variants.values():
-        given |= {*variant.grid, *variant.search, *(variant.model_extra or {})}
-    if "attacks" in given and not any(arm.protocol.regime == "leave-one-attack-out" for arm in arms):
-        raise InputError('The setting attacks does nothing in any variant. Set regime = "leave-one-attack-out".')
+def _keys_given(study: Study, forced: Settings) -> set[str]:
+    return {*study.settings, *forced}.union(*map(_keys_of, study.variants.values()))
+
+
+def _keys_of(variant: Variant) -> set[str]:
+    """Without those that it turns off, which does no harm where they are off already."""
+    return {*variant.grid, *variant.search, *(key for key, value in variant.settings.items() if value)}
+
+
+def _check_are_settings(keys: set[str]) -> None:
+    of_the_study = Study.model_fields.keys() - VARIANT_KEYS - every_default().keys()
+    if misplaced := keys & of_the_study:
+        raise InputError(f"{min(misplaced)} is a key of the study and not a setting. Put it at the top of the file.")
+
+
+def _check_act(keys: set[str], arms: list[Arm], where: str) -> None:
+    """A setting that does nothing would still name a row of the results."""
+    if "attacks" in keys and not any(arm.protocol.regime == "leave-one-attack-out" for arm in arms):
+        raise InputError(f'The setting attacks does nothing in {where}. Set regime = "leave-one-attack-out".')
     used = {key for arm in arms for recipe in arm.recipes.values() for key in acting(recipe.flat())}
-    idle = given - used - {"recipe", *Protocol.model_fields}
-    if idle:
+    if idle := keys - used - VARIANT_KEYS:
         raise InputError(
-            f"The setting {min(idle)} does nothing in any variant. Leave it out, or give a variant a recipe that "
-            'has it, such as recipe = "network".'
+            f"The setting {min(idle)} does nothing in {where}. Leave it out, or choose a recipe in which it acts, "
+            'such as recipe = "network".'
         )
+
+
+def _check_distinct(arms: list[Arm]) -> None:
+    for (label, _), count in Counter((arm.label, arm.sources) for arm in arms).items():
+        if count > 1:
+            raise InputError(f"Two variants would be named '{label}'. List each value once in a grid, or rename one.")

@@ -92,6 +92,15 @@ class Variant(_Table):
     search: Choices = {}
     draws: Annotated[int, Field(ge=0)] = 0
 
+    @property
+    def settings(self) -> Settings:
+        """Those that have one value."""
+        return self.model_extra or {}
+
+
+# What a variant may hold besides a recipe's settings.
+VARIANT_KEYS = frozenset({"recipe", *Protocol.model_fields, *Variant.model_fields})
+
 
 class Study(_Table):
     title: str
