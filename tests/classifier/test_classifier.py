@@ -121,6 +121,14 @@ def test_text_is_read_alike_from_every_kind_of_table():
     assert make_pipeline(sparse, fitted).fit(frame, KINDS).score(frame, KINDS) == 1
 
 
+@pytest.mark.parametrize("kind", [int, float, object, "category"])
+def test_numbered_categories_are_known_in_any_type(kind):
+    protocols = pd.DataFrame({"protocol": np.array([6, 17, 1])[KINDS]})
+    fitted = Classifier(settings=QUICK).fit(protocols.astype("category"), KINDS)
+    # One missing value is enough to make pandas hold whole numbers as floats.
+    assert fitted.score(protocols.astype(float).astype(kind), KINDS) == 1
+
+
 def test_rare_words_are_merged_aloud(caplog):
     words = np.where(KINDS == 0, "usual", np.arange(600).astype(str) + "th")
     assert Classifier(settings=QUICK).fit(words[:, None], KINDS > 0).predict([["usual"], ["new"]]).tolist() == [0, 1]

@@ -64,7 +64,7 @@ class Column:
     def values(self, cells: pl.Series) -> np.ndarray:
         """NaN stands for a missing or infinite value."""
         if (words := self.field.vocabulary) is not None:
-            codes = cells.cast(pl.String).cast(pl.Enum(words), strict=False).to_physical().fill_null(len(words))
+            codes = _as_words(cells).cast(pl.Enum(words), strict=False).to_physical().fill_null(len(words))
             return np.where(cells.is_null(), np.nan, codes)
         numbers = _numbers(cells)
         strays = cells.filter(numbers.is_null() & cells.is_not_null())
@@ -108,8 +108,13 @@ def _text(cells: Any) -> pl.Series:
 
 
 def _word(cell: Any) -> str:
-    """True is spelt as 1, as it is in a column of Booleans."""
-    return str(int(cell) if isinstance(cell, bool | np.bool_) else cell)
+    """True and 1.0 are spelt as 1, since a column's type may differ from one table to the next."""
+    is_whole = isinstance(cell, float | np.floating) and cell.is_integer()
+    return str(int(cell) if is_whole or isinstance(cell, bool | np.bool_) else cell)
+
+
+def _as_words(cells: pl.Series) -> pl.Series:
+    return _text(cells.to_list()) if cells.dtype == pl.Float64 else cells.cast(pl.String)
 
 
 def _numbers(cells: pl.Series) -> pl.Series:
