@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fedids.api.reading import pass_on_notes, reading_of
 from fedids.detection import runs
@@ -15,9 +15,6 @@ from fedids.files import write_atomically
 from fedids.flows import read
 from fedids.flows.pipeline import with_context
 from fedids.flows.table import Flows
-
-if TYPE_CHECKING:
-    pass
 
 log = logging.getLogger("fedids")
 

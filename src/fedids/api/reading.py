@@ -3,15 +3,12 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fedids.fields import Depth
 from fedids.flows import read
 from fedids.flows.options import Reading
 from fedids.flows.table import Flows
-
-if TYPE_CHECKING:
-    pass
 
 log = logging.getLogger("fedids")
 

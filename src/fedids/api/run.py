@@ -2,16 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from fedids.detection.detector import Detector
 from fedids.detection.figures import RunMetrics
 from fedids.detection.loaded import LoadedDetector
 from fedids.errors import InputError
 from fedids.wording import counted, listed
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True, repr=False)

@@ -9,10 +9,7 @@ import numpy as np
 from fedids.classifier.labels import Labels
 from fedids.errors import InputError
 from fedids.recipes.load import load_recipe
-from fedids.recipes.schema import Recipe
-
-# Only the global detector predicts, so no site needs to train a hybrid.
-_HYBRID_SETTINGS = ("hybrid_trees", "hybrid_steps")
+from fedids.recipes.schema import HYBRID_SIZES, Recipe
 
 
 def named(recipe: str | Path | Recipe, settings: Mapping[str, Any] | None) -> Recipe:
@@ -29,7 +26,8 @@ def suited(recipe: Recipe, labels: Labels) -> Recipe:
         raise InputError("class_names would merge labels that must be predicted. Merge them in y instead.")
     if not recipe.needs_labels and len(labels.classes) > 2:
         raise InputError(f"Only binary classification is supported by model={recipe.model}. Give y two labels.")
-    changes: dict[str, Any] = {key: 0 for key in _HYBRID_SETTINGS if key in recipe.flat()}
+    # Only the global detector predicts, so no site needs to train a hybrid.
+    changes: dict[str, Any] = {key: 0 for key in HYBRID_SIZES if key in recipe.flat()}
     if recipe.private:
         # Private sites do not name their classes.
         changes["class_names"] = labels.names

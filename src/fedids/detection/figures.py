@@ -155,6 +155,10 @@ class PrivacyBound(TypedDict):
     unit: str
 
 
+# The kinds of poisoning that change a site's labels, and with them its validation figures.
+RELABELLING = ("label-flip", "backdoor")
+
+
 class Poisoning(TypedDict):
     kind: str
     sites: list[str]

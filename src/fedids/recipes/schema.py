@@ -16,6 +16,8 @@ from fedids.recipes.trees import TREES, TreeSettings
 
 # The learner of every architecture.
 NETWORK = "network"
+# The built-in learners' settings that, at 0, leave sites without a hybrid.
+HYBRID_SIZES = ("hybrid_trees", "hybrid_steps")
 LEARNERS = Slot(
     key="model",
     default=TREES,
@@ -60,6 +62,11 @@ class Recipe(Group):
     @property
     def private(self) -> bool:
         return self.privacy.epsilon > 0
+
+    @property
+    def noised(self) -> bool:
+        """Whether sites add noise to what they send, with an epsilon or without."""
+        return self.private or bool(self.flat().get("update_noise"))
 
     @property
     def network(self) -> NetworkSettings:

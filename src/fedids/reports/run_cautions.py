@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from fedids.detection.figures import RunMetrics
+from fedids.detection.figures import RELABELLING, RunMetrics
 from fedids.recipes.schema import Recipe
 from fedids.wording import listed
 
@@ -27,7 +27,7 @@ def curve_doubts(metrics: RunMetrics) -> Iterator[str]:
     """Why the rounds' validation figures may differ from the truth."""
     if metrics["privacy"]:
         yield "The learning curve is noised, as is all that a private site sends."
-    if "poison" in metrics and metrics["poison"]["kind"] in ("label-flip", "backdoor"):
+    if "poison" in metrics and metrics["poison"]["kind"] in RELABELLING:
         yield "The learning curve rests partly on the hostile sites' false labels. Test scores use the true ones."
     elif metrics["suspects"] and "poison" not in metrics:
         yield "The learning curve may rest partly on the labels of suspect sites."

@@ -70,7 +70,7 @@ def _against_local(flows: str, metric: str, models: Mapping[str, Headline]) -> s
 
 
 def _unlike_baselines(metrics: RunMetrics, recipe: Recipe) -> Iterator[str]:
-    if recipe.private or recipe.flat().get("update_noise"):
+    if recipe.noised:
         yield "The baselines were trained without privacy, so the gap includes the cost of the noise."
     if "poison" in metrics:
         yield "The baselines were trained on clean rows, so the gap includes the harm of the poisoning."
@@ -118,7 +118,7 @@ def _privacy(metrics: RunMetrics, recipe: Recipe) -> str:
     seen = f"only {summing.aggregation} sums" if summing.hidden else "each site's updates and counts"
     if spent := metrics["privacy"]:
         bound = f"Each record has differential privacy, with epsilon {spent['epsilon']:.2f} at delta {spent['delta']:g}"
-    elif recipe.flat().get("update_noise"):
+    elif recipe.noised:
         bound = "Updates carry noise, but no differential privacy is claimed"
     else:
         bound = "No differential privacy is claimed"

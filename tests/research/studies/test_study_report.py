@@ -1,6 +1,7 @@
 import csv
 import json
 import re
+import shutil
 import types
 import typing
 
@@ -136,12 +137,28 @@ def test_twelve_variants_are_all_drawn_and_an_edit_leaves_no_old_exports(folder)
     assert exports and not [name for name in exports if "family" in name]
 
 
-def contest(name, metric="macro_f1", **scores):
-    entrants = [
-        Entrant(label, "global", {(seed, 0): {metric: value} for seed, value in enumerate(values)})
-        for label, values in scores.items()
-    ]
-    return {"name": name, "rankings": ranked(entrants, metric, 10, "global", 1)}
+def test_a_test_file_that_repeats_the_training_file_is_named_at_the_top(folder):
+    shutil.copy(folder / "north.csv", folder / "copy.csv")
+    result = run(folder, 'data = ["both"]\n[data.both]\npath = "north.csv"\ntest = "copy.csv"')
+    assert "90% of the test flows have an identical twin" in " ".join(study_document(result).cautions)
+
+
+def entrant(label, kind, values, metric="macro_f1"):
+    return Entrant(label, kind, {(seed, 0): {metric: value} for seed, value in enumerate(values)})
+
+
+def contest(name, metric="macro_f1", kind="global", **scores):
+    entrants = [entrant(label, kind, values, metric) for label, values in scores.items()]
+    return {"name": name, "rankings": ranked(entrants, metric, 10, kind, 1)}
+
+
+def test_a_baseline_that_variants_share_is_tested_once_against_each():
+    scores = {"a": [0.9, 0.8], "b": [0.5, 0.6]}
+    entrants = [entrant(label, "global", values) for label, values in scores.items()]
+    entrants += [entrant(label, "pooled", [0.7, 0.75]) for label in scores]
+    (ranking,) = ranked(entrants, "macro_f1", 10, "global", 1)
+    tested = [(test["of"], test["label"], test["kind"]) for test in ranking["tests"]]
+    assert tested == [("a", "b", "global"), ("a", "a", "pooled"), ("b", "b", "pooled")]
 
 
 CLEAR = {"a": [0.9, 0.91, 0.92], "b": [0.5, 0.5, 0.5]}
@@ -154,6 +171,8 @@ CLOSE = {"a": [0.9, 0.5, 0.92], "b": [0.5, 0.8, 0.5]}
         ([contest("x", **CLEAR)], "the gap is significant (p = 0.0002 over 3 pairs of runs)"),
         ([contest("x", **CLOSE, c=[0.1, 0.2, 0.4])], "not significant (p = 0.54 over 3 pairs of runs, corrected for 2"),
         ([contest("x", a=[1, 1], b=[1, 1])], "“a” and “b” tie in macro-F1 over 10 classes"),
+        ([contest("x", mine=[0.1, 0.1, 0.1], **CLEAR)], "“mine” has 10.0 ± 0.0; its gap to the leader is significant"),
+        ([contest("x", kind="hybrid", **CLEAR)], "“a” leads in macro-F1 over 10 classes with hybrids"),
         ([contest("x", a=[1], b=[0.5])], "untested (a test takes several seeds"),
         ([contest("x", **CLEAR), contest("y", **CLOSE)], "in 2 of its 2 comparisons, significantly in 1."),
         ([contest("x", **CLEAR), contest("y", a=[0], b=[1])], "“a” and “b” each lead in macro-F1 in 1 of 2"),

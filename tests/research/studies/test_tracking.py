@@ -26,6 +26,7 @@ def test_each_cell_is_logged_once_with_no_connection(folder, monkeypatch):
     metrics = cell(folder, result["groups"][0]["arms"][0]["cells"][0])["metrics"]
     assert first.data.metrics["global/macro_f1"] == metrics["models"]["global"]["macro_f1"]
     assert (first.data.params["rounds"], first.data.params["seed"], first.info.status) == ("4", "0", "FINISHED")
+    assert first.data.params["sites"] == "2" and "slowness" not in first.data.params
     curve = tracking.client.get_metric_history(first.info.run_id, "round/validation_accuracy")
     assert [point.value for point in curve] == [record["validation_accuracy"] for record in metrics["rounds"]]
 

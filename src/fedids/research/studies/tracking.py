@@ -15,6 +15,7 @@ from fedids.recipes.load import acting
 from fedids.research.studies.cells import Cell
 from fedids.research.studies.figures import CellMetrics
 from fedids.research.studies.summary.finished import Finished, flat
+from fedids.research.studies.summary.variants import protocol_settings
 
 log = logging.getLogger("fedids")
 
@@ -104,7 +105,7 @@ def _database_in(folder: str) -> str:
 def _parameters(cell: Cell) -> dict[str, object]:
     arm = cell.arm
     about = {"variant": arm.label, "data": arm.source_names, "seed": cell.seed, "fold": cell.fold, "attack": arm.attack}
-    protocol = arm.protocol.model_dump(mode="json", exclude={"attacks"})
+    protocol = arm.protocol.model_dump(include={"regime", "classes"}) | protocol_settings(arm)
     parameters = acting(cell.definition["recipe"]) | protocol | about
     return {key: value for key, value in parameters.items() if value not in ("", [])}
 

@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from fedids.research.studies.reporting.columns import in_a_sentence, measure, model_name, share
-from fedids.research.studies.result import Contest, Contrast, Place, Ranking, StudyResult, Transfer, UnseenGroup
+from fedids.research.studies.result import Contest, Contrast, Group, Place, Ranking, StudyResult, Transfer, UnseenGroup
 from fedids.research.studies.significance import SIGNIFICANT
 from fedids.research.studies.transfer import AS_IT_IS
 from fedids.wording import listed
+
+_MANY_TWINS = 0.5
 
 
 def verdict(result: StudyResult) -> str:
@@ -47,6 +49,16 @@ def unlike_classes(contest: Contest) -> Iterator[str]:
         )
 
 
+def many_twins(group: Group) -> Iterator[str]:
+    """A caution, if most test flows were trained on. A `test` file that repeats the training file shows here."""
+    shares = [twins["mean"] for arm in group["arms"] if (twins := arm["other"].get("twin_share"))]
+    if shares and min(shares) > _MANY_TWINS:
+        yield (
+            f"{group['name']}: {min(shares):.0%} of the test flows have an identical twin in training, which flatters "
+            "every score. A table gives the scores without them."
+        )
+
+
 def _labels(contests: Sequence[Contest]) -> set[str]:
     return {place["label"] for contest in contests for ranking in contest["rankings"] for place in ranking["places"]}
 
@@ -81,7 +93,8 @@ def _summing_up(rankings: dict[str, Ranking]) -> str:
 def _standing(ranking: Ranking, where: str, briefly: bool = False) -> str:
     first, *others = ranking["places"]
     score = share(first["score"])
-    what = f"{measure(ranking)}{where}"
+    detector = " with hybrids" if first["kind"] == "hybrid" else ""
+    what = f"{measure(ranking)}{where}{detector}"
     if not others:
         return f"“{first['label']}” reaches {score} in {what}"
     second = others[0]
@@ -96,12 +109,23 @@ def _standing(ranking: Ranking, where: str, briefly: bool = False) -> str:
 
 def _of_contest(contest: Contest, where: str = "") -> Iterator[str]:
     for ranking in contest["rankings"]:
-        text = f"{contest['name']}: {_standing(ranking, where)}."
-        if ranking["baselines"]:
-            best = ranking["baselines"][0]
-            text += f" The best baseline ({model_name(best['kind'])}, for “{best['label']}”) reaches "
-            text += f"{share(best['score'])}."
-        yield text
+        standing = f"{contest['name']}: {_standing(ranking, where)}."
+        yield " ".join((standing, *_of_first_variant(ranking), *_of_best_baseline(ranking)))
+
+
+def _of_first_variant(ranking: Ranking) -> Iterator[str]:
+    """It is the study's subject, so its place is given even if two others are ahead. Every test of it comes first."""
+    leader, *_ = ranking["places"]
+    for place in ranking["places"][2:]:
+        if ranking["tests"] and place["label"] == ranking["tests"][0]["of"]:
+            judgement, grounds = _judgement(ranking, leader, place)
+            yield f"“{place['label']}” has {share(place['score'])}; its gap to the leader is {judgement} ({grounds})."
+
+
+def _of_best_baseline(ranking: Ranking) -> Iterator[str]:
+    if ranking["baselines"]:
+        best = ranking["baselines"][0]
+        yield f"The best baseline ({model_name(best['kind'])}, for “{best['label']}”) reaches {share(best['score'])}."
 
 
 def _of_transfer(transfer: Transfer) -> str:

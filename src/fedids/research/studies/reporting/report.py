@@ -8,7 +8,7 @@ from fedids.reports import parts
 from fedids.reports.document import Document, Section
 from fedids.reports.files import markdown, write_document
 from fedids.research.studies.reporting.columns import slug
-from fedids.research.studies.reporting.findings import findings, unlike_classes, verdict
+from fedids.research.studies.reporting.findings import findings, many_twins, unlike_classes, verdict
 from fedids.research.studies.reporting.group_tables import group_parts
 from fedids.research.studies.reporting.transfer_tables import transfer_parts
 from fedids.research.studies.reporting.unseen_tables import unseen_parts
@@ -52,5 +52,6 @@ def _cautions(result: StudyResult) -> Iterator[str]:
         yield f"{counted(len(failures), 'cell')} failed, so the figures rest on fewer runs. {listed(failures, 3)}"
     for group in result["groups"]:
         yield from unlike_classes(group)
+        yield from many_twins(group)
     yield from grouped({f"“{variant['label']}”": variant["remarks"] for variant in result["variants"]})
     yield from parts.data_cautions(result["data"])

@@ -40,7 +40,7 @@ def _alerted(name: str, group: UnseenGroup, detector: str) -> Figure:
         for arm in group["arms"]
     ]
     svg = charts.heat_map(labels, attacks, np.array(values, float), "Variant", "Attack left out")
-    return Figure(name, f"Alert recall of the {detector} model (%)", svg, wide=True)
+    return Figure(name, f"Alert recall of the {detector} model (%)", svg, "A blank is 0.", wide=True)
 
 
 def _attack_rows(group: UnseenGroup) -> Iterator[Row]:

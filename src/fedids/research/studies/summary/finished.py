@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fedids.detection.figures import Headline, Share
+from fedids.recipes.schema import HYBRID_SIZES
 from fedids.research.studies.arms import Arm, described
 from fedids.research.studies.cells import Cell
 from fedids.research.studies.figures import CellMetrics
@@ -52,7 +53,7 @@ class Finished:
 
     def _has_hybrids(self) -> bool:
         recipes = [recipe.flat() for recipe in self.arm.recipes.values()]
-        sizes = [recipe[key] for recipe in recipes for key in ("hybrid_steps", "hybrid_trees") if key in recipe]
+        sizes = [recipe[key] for recipe in recipes for key in HYBRID_SIZES if key in recipe]
         # A learner of one's own has no such setting.
         return any(sizes) if sizes else self.scores("hybrid") != self.scores("global")
 
@@ -82,6 +83,8 @@ def tested_alike(finished: Sequence[Finished], data_of: Callable[[Finished], str
             differing = {key: value for key, value in split.items() if any(other[key] != value for other in splits)}
             if split["split_file"] or split["folds"] > 1:
                 differing.pop("test_fraction", None)
+            if split["folds"] == 1:
+                differing.pop("folds", None)
             named = described({key: value for key, value in differing.items() if value})
             alike[f"{name}, {named}" if named else name].append(item)
     return alike

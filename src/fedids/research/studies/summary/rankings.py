@@ -51,13 +51,20 @@ def _pairs(entrants: Sequence[Entrant], best_first: Sequence[Entrant]) -> Iterat
     first = next(iter(detectors.values()))
     for other in entrants:
         is_rival = other.kind == first.kind or other.kind not in FEDERATED
-        if other is not first and (is_rival or other.label == first.label):
+        if other is not first and (is_rival or other.label == first.label) and not _repeats_baseline(other, entrants):
             yield first, other
     for other in entrants:
         if other.kind not in FEDERATED and other.label in detectors and other.label != first.label:
             yield detectors[other.label], other
     if first not in best_first[:2]:
         yield best_first[0], best_first[1]
+
+
+def _repeats_baseline(entrant: Entrant, entrants: Sequence[Entrant]) -> bool:
+    """Variants that differ only in how they federate have the very same baselines."""
+    earlier = entrants[: entrants.index(entrant)]
+    same = any(other.kind == entrant.kind and other.scores == entrant.scores for other in earlier)
+    return same and entrant.kind not in FEDERATED
 
 
 def _tested(one: Entrant, other: Entrant, metric: Score, folds: int) -> Iterator[Contrast]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from fedids.detection.figures import RELABELLING
 from fedids.recipes.load import acting
 from fedids.research.attacks.poisoning import Poison
 from fedids.research.studies.arms import Arm
@@ -25,7 +26,7 @@ def variants(arms: Sequence[Arm]) -> list[VariantResult]:
         new: VariantResult = {
             "label": arm.label,
             "data": [],
-            "settings": given | _of_protocol(arm),
+            "settings": given | protocol_settings(arm),
             "from_recipe": from_recipe,
             "searched": list(arm.searched),
             "remarks": list(_remarks(arm)),
@@ -39,7 +40,7 @@ def doubts(arm: Arm) -> list[Doubt]:
     found: list[Doubt] = []
     if any(recipe.private for recipe in arm.recipes.values()):
         found.append("noised")
-    if arm.protocol.poison and Poison.parse(arm.protocol.poison).kind in ("label-flip", "backdoor"):
+    if arm.protocol.poison and Poison.parse(arm.protocol.poison).kind in RELABELLING:
         found.append("hostile labels")
     return found
 
@@ -59,7 +60,8 @@ def _of_recipes(arm: Arm) -> tuple[dict[str, Any], dict[str, Any]]:
     return given, {key: value for key, value in shared.items() if key in changed and key not in given}
 
 
-def _of_protocol(arm: Arm) -> dict[str, Any]:
+def protocol_settings(arm: Arm) -> dict[str, Any]:
+    """Those that are not at their defaults, and how the rows were dealt."""
     settings = arm.protocol.model_dump(mode="json", exclude_defaults=True)
     if paths := [path for own in arm.split_files.values() for path in own]:
         settings["split_file"] = list(dict.fromkeys(Path(path).name for path in paths))
@@ -81,7 +83,7 @@ def _remarks(arm: Arm) -> Iterator[str]:
         yield f"These attacks have too few test flows to be left out in turn: {listed(arm.too_rare, 20)}."
     for doubt in doubts(arm):
         yield _CURVES[doubt]
-    if baselines and any(recipe.private or recipe.flat().get("update_noise") for recipe in recipes):
+    if baselines and any(recipe.noised for recipe in recipes):
         yield "The baselines were trained without privacy, so the gap to them includes the cost of the noise."
     if baselines and arm.protocol.poison:
         yield "The baselines were trained on clean rows, with no hostile site."
