@@ -34,8 +34,9 @@ def check_class(part: Any, base: type[Group], *methods: str) -> None:
 
 def check_settings(part: type[Group], base: type[Group]) -> None:
     fields = part.settings()
-    for key in sorted(fields.keys() & _taken(base) - base.settings().keys()):
-        raise InputError(f"{part.__name__} has a setting '{key}', and recipes have one already. Rename it.")
+    own = fields.keys() - base.settings().keys()
+    if taken := own & _taken(base):
+        raise InputError(f"{part.__name__} has a setting '{min(taken)}', and recipes have one already. Rename it.")
     for key, field in fields.items():
         items = field.default if isinstance(field.default, tuple) else (field.default,)
         if not all(isinstance(item, _PLAIN) for item in items):

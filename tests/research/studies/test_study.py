@@ -14,8 +14,7 @@ from fedids.cli import app
 from fedids.errors import InputError
 from fedids.federation.simulation import Simulation
 from fedids.files import locked
-from fedids.research.studies import transfer
-from fedids.research.studies.cells import Cell
+from fedids.research.studies import runner, transfer
 from fedids.research.studies.data import Library
 from fedids.research.studies.division import Division
 from fedids.research.studies.load import load_study
@@ -63,16 +62,16 @@ def test_a_stopped_study_goes_on_and_new_data_is_noticed(folder, monkeypatch):
     variants, top = '[variants.a]\ndata = ["north"]', "seeds = [0, 1, 2]"
     whole = run(folder, variants, top)["groups"][0]["arms"][0]["models"]
     shutil.rmtree(folder / "out")
-    ran, stop, real = [], {2}, Cell.run
+    ran, stop, real = [], {2}, runner.run_cell
 
-    def counted(self, *arguments):
-        if self.seed in stop:
+    def counted(due, *arguments):
+        if due.seed in stop:
             raise KeyboardInterrupt
-        files = real(self, *arguments)
-        ran.append(self.seed)
+        files = real(due, *arguments)
+        ran.append(due.seed)
         return files
 
-    monkeypatch.setattr(Cell, "run", counted)
+    monkeypatch.setattr(runner, "run_cell", counted)
     with pytest.raises(KeyboardInterrupt):
         run(folder, variants, top)
     assert ran

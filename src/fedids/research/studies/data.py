@@ -21,7 +21,8 @@ from fedids.research.splits import Split
 from fedids.research.studies.arms import Arm
 from fedids.research.studies.official import with_test_files
 from fedids.research.studies.schema import Source
-from fedids.research.studies.split_files import SavedSplit, Stamp, read_split, stamp_of
+from fedids.research.studies.split_files import SavedSplit, read_split
+from fedids.research.studies.stamps import Stamp, stamp_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,7 @@ from fedids.errors import InputError
 from fedids.federation.training import OnRound
 from fedids.files import write_atomically
 from fedids.research.studies.cells import Cell
+from fedids.research.studies.training import run_cell
 from fedids.runtime import cores
 
 log = logging.getLogger("fedids")
@@ -39,7 +40,7 @@ Executor = Callable[[Sequence[Cell], Keep], None]
 def attempt(cell: Cell, threads: int, on_round: OnRound | None = None) -> Attempt:
     began = time.perf_counter()
     try:
-        return Attempt(cell.run(threads, on_round), time.perf_counter() - began)
+        return Attempt(run_cell(cell, threads, on_round), time.perf_counter() - began)
     except InputError as error:
         return Attempt(failure=str(error))
 

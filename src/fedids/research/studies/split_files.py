@@ -3,11 +3,9 @@
 import hashlib
 import io
 import json
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypedDict
 
 import numpy as np
 import polars as pl
@@ -15,8 +13,8 @@ import polars as pl
 from fedids.detection.runs import check_site_name
 from fedids.errors import InputError
 from fedids.federation.site.holding import PARTS, Holding
-from fedids.flows.table import Flows
 from fedids.research.splits import MAX_SITES
+from fedids.research.studies.stamps import Stamp, other_data
 from fedids.wording import listed
 
 # It stands before a data set's name, as the site of the rows that a detector was carried to.
@@ -24,15 +22,7 @@ TARGET = "target "
 _UNUSED = "unused"
 # The key in a Parquet file's metadata of the stamps of the data that it was made for.
 _STAMPS = "fedids"
-_STAMPED_ROWS = 1024
-
-
-class Stamp(TypedDict):
-    """What tells one data set from another, whichever classes and features are used."""
-
-    rows: int
-    # A checksum of each field over some rows.
-    fields: dict[str, int]
+_REMEDY = "Give a Parquet or CSV file with the columns row, part and, if it deals the rows, site."
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,14 +38,6 @@ class SavedSplit:
 
     def rows(self, part: str) -> np.ndarray:
         return self.table.filter(part=part)["row"].to_numpy()
-
-
-def stamp_of(flows: Flows) -> Stamp:
-    values = flows.take(np.linspace(0, len(flows) - 1, _STAMPED_ROWS).astype(int))
-    # A word's number depends on which other words were read.
-    numeric = {field.name: i for i, field in enumerate(flows.fields) if field.vocabulary is None}
-    varied = {name: np.nan_to_num(values[:, i]) for name, i in numeric.items() if len(np.unique(values[:, i])) > 1}
-    return {"rows": len(flows), "fields": {name: zlib.crc32(column.tobytes()) for name, column in varied.items()}}
 
 
 def split_file(holdings: Mapping[str, Holding], stamps: Mapping[str, Stamp]) -> tuple[str, bytes]:
@@ -77,10 +59,10 @@ def read_split(path: Path, name: str, stamp: Stamp) -> SavedSplit:
     except OSError as error:
         raise InputError(f"{path} cannot be read as a split: {error.strerror}. Check split_file.") from None
     table, stamps = _parsed(path, content)
-    table, site = _share_of(table, name)
+    table, site = _share_of(_checked(path, table), name)
     # A study leaves out the rows that it does not use. Its files are named by their content.
     by_a_study = bool(stamps) or path.stem == _hash(content)
-    misfit = _other_data(stamps.get(site), stamp) or _wrong_rows(table["row"], stamp["rows"], whole=not by_a_study)
+    misfit = other_data(stamps.get(site), stamp) or _wrong_rows(table["row"], stamp["rows"], whole=not by_a_study)
     if misfit:
         raise InputError(f"{path} does not fit the data set {name}: {misfit}")
 
@@ -94,7 +76,6 @@ def read_split(path: Path, name: str, stamp: Stamp) -> SavedSplit:
 
 
 def _parsed(path: Path, content: bytes) -> tuple[pl.DataFrame, dict[str, Stamp]]:
-    remedy = "Give a Parquet or CSV file with the columns row, part and, if it deals the rows, site."
     try:
         if content.startswith(b"PAR1"):
             table = pl.read_parquet(content)
@@ -102,25 +83,31 @@ def _parsed(path: Path, content: bytes) -> tuple[pl.DataFrame, dict[str, Stamp]]
         else:
             separator = max(",;\t", key=lambda mark: content[:100].count(mark.encode()))
             table, stamps = pl.read_csv(content, separator=separator, infer_schema=False), {}
-        table = table.rename(lambda column: column.strip().lower())
+        return table.rename(lambda column: column.strip().lower()), stamps
     except (pl.exceptions.PolarsError, ValueError) as error:
-        raise InputError(f"{path} cannot be read as a split: {str(error).splitlines()[0]}. {remedy}") from None
+        raise InputError(f"{path} cannot be read as a split: {str(error).splitlines()[0]}. {_REMEDY}") from None
+
+
+def _checked(path: Path, table: pl.DataFrame) -> pl.DataFrame:
+    """Its filled lines, with whole numbers as rows, and parts in lower case."""
     if not {"row", "part"} <= set(table.columns):
-        raise InputError(f"{path} has the columns {listed(table.columns)}. {remedy}")
+        raise InputError(f"{path} has the columns {listed(table.columns)}. {_REMEDY}")
 
     columns = [name for name in ("row", "site", "part") if name in table.columns]
     if any(table[name].dtype.is_nested() for name in columns):
-        raise InputError(f"{path} holds lists, where each line must be one row. {remedy}")
+        raise InputError(f"{path} holds lists, where each line must be one row. {_REMEDY}")
     text = table.select(pl.col(columns).cast(pl.String).fill_null("").str.strip_chars())
     text = text.filter(pl.any_horizontal(pl.all() != ""))
     # As floats, since pandas writes a column that once had a gap as 7.0.
     rows = text["row"].cast(pl.Float64, strict=False)
-    for bad in text["row"].filter((rows % 1 != 0).fill_null(True)).head(1):
-        raise InputError(f"{path} has '{bad}' as a row. Give whole numbers that count from 0.")
+    not_whole = text["row"].filter((rows % 1 != 0).fill_null(True))
+    if len(not_whole):
+        raise InputError(f"{path} has '{not_whole[0]}' as a row. Give whole numbers that count from 0.")
     parts = text["part"].str.to_lowercase()
-    for bad in parts.filter(~parts.is_in([*PARTS, _UNUSED])).head(1):
-        raise InputError(f"{path} has '{bad}' as a part. Give {', '.join(PARTS)} or {_UNUSED}.")
-    return text.with_columns(rows, parts), stamps
+    unknown = parts.filter(~parts.is_in([*PARTS, _UNUSED]))
+    if len(unknown):
+        raise InputError(f"{path} has '{unknown[0]}' as a part. Give {', '.join(PARTS)} or {_UNUSED}.")
+    return text.with_columns(rows, parts)
 
 
 def _share_of(table: pl.DataFrame, name: str) -> tuple[pl.DataFrame, str]:
@@ -135,23 +122,13 @@ def _share_of(table: pl.DataFrame, name: str) -> tuple[pl.DataFrame, str]:
     return table.filter(~pl.col("site").str.starts_with(TARGET)), ""
 
 
-def _other_data(saved: Stamp | None, found: Stamp) -> str:
-    if saved is None:
-        return ""
-    if saved["rows"] != found["rows"]:
-        return f"it was made for {saved['rows']:,} rows, and there are {found['rows']:,}. Give the same data."
-    # A later fedids may read a field or two otherwise, so most must differ.
-    differ = [saved["fields"][name] != value for name, value in found["fields"].items() if name in saved["fields"]]
-    if 2 * sum(differ) > len(differ) or (saved["fields"] and not differ):
-        return "it was made for other rows, or for these in another order. Give the same data."
-    return ""
-
-
 def _wrong_rows(rows: pl.Series, count: int, whole: bool) -> str:
-    for row in rows.filter((rows < 0) | (rows >= count)).head(1):
-        return f"it has row {row:,.0f}, and the rows count from 0 to {count - 1:,}. Give the split of this data."
-    for row in rows.filter(rows.is_duplicated()).head(1):
-        return f"it has row {row:,.0f} twice. Give each row one site and one part."
+    outside = rows.filter((rows < 0) | (rows >= count))
+    if len(outside):
+        return f"it has row {outside[0]:,.0f}, and the rows count from 0 to {count - 1:,}. Give the split of this data."
+    repeated = rows.filter(rows.is_duplicated())
+    if len(repeated):
+        return f"it has row {repeated[0]:,.0f} twice. Give each row one site and one part."
     if whole and len(rows) < count:
         return f"it has {len(rows):,} of the {count:,} rows. To leave a row out, give it the part `{_UNUSED}`."
     return ""
