@@ -53,6 +53,26 @@ def test_rounds_add_up_as_one_site_would_and_are_validated():
 
 
 @pytest.mark.parametrize(
+    ("sums", "cause"),
+    [
+        (lambda values: values.sum(axis=0), "summarise gave ndarray. Return a dict"),
+        (lambda values: {"all": values}, "'all' a shape that depends on the rows"),
+        (lambda values: {"total": values.sum(axis=0)}, "'total' with NaN"),
+    ],
+)
+def test_a_slip_in_summarise_is_named_and_costs_no_site_its_place(sums, cause):
+    class Slipping(Linear):
+        def summarise(self, model, rows):
+            return sums(rows.values)
+
+    fedids.register_learner("slipping", Slipping)
+    values, labels = rows(200, 5)
+    values[0, 0] = np.nan
+    with pytest.raises(fedids.InputError, match=cause):
+        federate([*SITES, site((values, labels))], load_recipe(settings={"model": "slipping"}))
+
+
+@pytest.mark.parametrize(
     "change", [{"name": "other"}, {"step": 1}, {"round": 7}, {"arrays": {}}, {"arrays": {"weights": np.zeros((2, 3))}}]
 )
 def test_a_site_refuses_a_malformed_question(change):

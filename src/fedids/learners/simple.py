@@ -1,6 +1,6 @@
 """The short way to write a learner: one sum in each round. The two halves and the predictor follow from it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -68,7 +68,7 @@ class _Coordinator:
 
     def start(self, sites: Sites, beginning: Beginning) -> tuple[Parcel, Sequence[str]]:
         if beginning.earlier is None:
-            return Parcel(arrays=_arrays(_learner(self.plan).start(self.plan))), []
+            return Parcel(arrays=_arrays_from(_learner(self.plan).start, self.plan)), []
         if beginning.earlier_classes != len(self.plan.classes):
             raise InputError(f"{self.plan.recipe.model} cannot add classes to a model. Train without --start-from.")
         return Parcel(arrays=beginning.earlier.arrays), []
@@ -78,8 +78,8 @@ class _Coordinator:
         if not total.sums["rows"]:
             return RoundResult(state, total)
         sums = {name.removeprefix(_OWN): array for name, array in total.sums.items() if name.startswith(_OWN)}
-        model = _learner(self.plan).update(_arrays(state.arrays), sums)
-        return RoundResult(Parcel(arrays=_arrays(model), values={"learnt": True}), total)
+        model = _arrays_from(_learner(self.plan).update, _arrays(state.arrays), sums)
+        return RoundResult(Parcel(arrays=model, values={"learnt": True}), total)
 
     def finish(self, sites: Sites, state: Parcel) -> tuple[Model | None, Sequence[str]]:
         if not state.values.get("learnt"):
@@ -110,7 +110,9 @@ class _Site:
         answer = _empty_answer(self.plan, question.arrays)
         if len(self.local.train):
             rows = SiteRows(*self._train, classes, np.random.default_rng([self.local.secret, question.round]))
-            answer |= _summable(learner.summarise(_arrays(question.arrays), rows))
+            sums = _summarised(learner, question.arrays, rows)
+            _check_sums(learner, sums, answer)
+            answer |= sums
             answer["rows"] = np.asarray(len(rows.labels), np.int64)
         # The first model is untrained, and may be empty.
         if question.round > 1 and question.arrays and len(self.local.validation):
@@ -155,14 +157,32 @@ def _empty_answer(plan: Plan, model: Arrays) -> Arrays:
     classes = len(plan.classes)
     labels = np.arange(classes, dtype=np.int16).repeat(_MADE_UP_ROWS_OF_A_CLASS)
     values = rng.integers(2, size=(len(labels), len(plan.fields))).astype(np.float32)
-    sums = _summable(_learner(plan).summarise(_arrays(model), SiteRows(values, labels, classes, rng)))
+    sums = _summarised(_learner(plan), model, SiteRows(values, labels, classes, rng))
     empty = {name: np.zeros_like(array) for name, array in sums.items()}
     return empty | empty_check(classes) | {"rows": np.zeros((), np.int64)}
 
 
-def _summable(sums: Mapping[str, Any]) -> Arrays:
+def _summarised(learner: SimpleLearner, model: Arrays, rows: SiteRows) -> Arrays:
     """As float64, which hidden sums add without loss."""
+    sums = _arrays_from(learner.summarise, _arrays(model), rows)
     return {_OWN + name: np.asarray(array, np.float64) for name, array in sums.items()}
+
+
+def _check_sums(learner: SimpleLearner, sums: Arrays, expected: Arrays) -> None:
+    """The coordinator would only leave the site out, and go on to a model of the other sites."""
+    for name, array in sums.items():
+        gave = f"{type(learner).__name__}.summarise gave '{name.removeprefix(_OWN)}'"
+        if name not in expected or array.shape != expected[name].shape:
+            raise InputError(f"{gave} a shape that depends on the rows. Size it by the fields and `rows.classes`.")
+        if not np.isfinite(array).all():
+            raise InputError(f"{gave} with NaN or infinity. Allow for missing values, and for classes without rows.")
+
+
+def _arrays_from(method: Callable[..., object], *arguments: object) -> Arrays:
+    result = method(*arguments)
+    if not isinstance(result, Mapping):
+        raise InputError(f"{method.__qualname__} gave {type(result).__name__}. Return a dict of arrays.")
+    return _arrays(result)
 
 
 def _arrays(model: Mapping[str, Any]) -> Arrays:
