@@ -45,7 +45,8 @@ def importing_afresh() -> Iterator[None]:
         sys.modules.pop(_IMPORTED.pop(), None)
     before = set(sys.modules)
     # Cached bytecode would pass for current after an edit within the same second.
-    as_it_was, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    as_it_was = sys.dont_write_bytecode
+    sys.dont_write_bytecode = True
     try:
         yield
     finally:

@@ -1,17 +1,18 @@
 import csv
 import json
 import re
-import shutil
 import types
 import typing
 
+import polars as pl
 import pytest
 
+from fedids.research.studies.load import load_study
 from fedids.research.studies.reporting.findings import findings, verdict
 from fedids.research.studies.reporting.report import study_document
 from fedids.research.studies.result import StudyResult
 from fedids.research.studies.summary.rankings import Entrant, ranked
-from tests.research.studies.small import rows, run, write_flows
+from tests.research.studies.small import rows, run, write_flows, written
 
 UNLIKE = """
 data = ["north"]
@@ -137,10 +138,18 @@ def test_twelve_variants_are_all_drawn_and_an_edit_leaves_no_old_exports(folder)
     assert exports and not [name for name in exports if "family" in name]
 
 
-def test_a_test_file_that_repeats_the_training_file_is_named_at_the_top(folder):
-    shutil.copy(folder / "north.csv", folder / "copy.csv")
+def test_a_test_file_that_repeats_the_training_rows_under_coarser_labels_is_named_at_the_top(folder):
+    flows = pl.read_csv(folder / "north.csv")
+    flows.with_columns(label=(pl.col("label") != "benign").cast(int)).write_csv(folder / "copy.csv")
     result = run(folder, 'data = ["both"]\n[data.both]\npath = "north.csv"\ntest = "copy.csv"')
-    assert "90% of the test flows have an identical twin" in " ".join(study_document(result).cautions)
+    cautions = " ".join(study_document(result).cautions)
+    assert "90% of the test flows have an identical twin" in cautions
+    assert "count them all as errors: attack." in cautions
+
+
+def test_the_order_of_a_variants_data_sets_does_not_set_it_apart(folder):
+    _, arms = load_study(written(folder, 'regime = "combined"\n[variants]\na = {}\nb.data = ["south", "north"]'))
+    assert [arm.sources for arm in arms] == [("north", "south")] * 2
 
 
 def entrant(label, kind, values, metric="macro_f1"):
@@ -172,7 +181,7 @@ CLOSE = {"a": [0.9, 0.5, 0.92], "b": [0.5, 0.8, 0.5]}
         ([contest("x", **CLOSE, c=[0.1, 0.2, 0.4])], "not significant (p = 0.54 over 3 pairs of runs, corrected for 2"),
         ([contest("x", a=[1, 1], b=[1, 1])], "“a” and “b” tie in macro-F1 over 10 classes"),
         ([contest("x", mine=[0.1, 0.1, 0.1], **CLEAR)], "“mine” has 10.0 ± 0.0; its gap to the leader is significant"),
-        ([contest("x", kind="hybrid", **CLEAR)], "“a” leads in macro-F1 over 10 classes with hybrids"),
+        ([contest("x", kind="hybrid", **CLEAR)], "“a” leads in the hybrids' macro-F1 over 10 classes"),
         ([contest("x", a=[1], b=[0.5])], "untested (a test takes several seeds"),
         ([contest("x", **CLEAR), contest("y", **CLOSE)], "in 2 of its 2 comparisons, significantly in 1."),
         ([contest("x", **CLEAR), contest("y", a=[0], b=[1])], "“a” and “b” each lead in macro-F1 in 1 of 2"),

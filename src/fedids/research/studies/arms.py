@@ -62,9 +62,10 @@ def arms_of(study: Study, name: str, forced: Settings, folder: Path) -> Iterator
         given: Settings = {"data": list(study.data)} | study.settings | variant.settings | point | forced
         protocol = Protocol(**{key: value for key, value in given.items() if key in Protocol.model_fields})
         settings = {key: value for key, value in given.items() if key not in Protocol.model_fields}
-        names = tuple(dict.fromkeys(protocol.data))
-        if not names or set(names) - study.data.keys():
+        if not protocol.data or set(protocol.data) - study.data.keys():
             raise InputError(f"data must list names from [data], which has {', '.join(study.data)}.")
+        # In one order for all variants, so that those with the same data sets are compared.
+        names = tuple(each for each in study.data if each in protocol.data)
         recipes = {described(draw): _recipe(settings | draw, shared, folder) for draw in _points(search, variant.draws)}
         if search:
             _check_comparable(list(recipes.values()), study.metric)

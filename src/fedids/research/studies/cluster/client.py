@@ -47,7 +47,9 @@ class Cluster:
         self._open.close()
 
     def run(self, cells: Sequence[Cell], keep: Keep) -> None:
-        client = self._client = self._client or self._connect()
+        if self._client is None:
+            self._client = self._connect()
+        client = self._client
         parts = packed_parts(cell.recipe for cell in cells)
         # How a cluster's machines are shared out is for its owner to say, so there a cell takes one thread.
         threads = max(1, cores() // min(self._jobs, len(cells))) if self._jobs else 1
@@ -98,7 +100,8 @@ class Cluster:
 def _close(client: Any) -> None:
     """Without the traceback that Dask logs if it was trying to reach a lost scheduler."""
     logger = logging.getLogger("distributed.client")
-    was_disabled, logger.disabled = logger.disabled, True
+    was_disabled = logger.disabled
+    logger.disabled = True
     try:
         client.close()
     finally:

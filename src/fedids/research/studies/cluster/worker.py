@@ -36,7 +36,8 @@ class _Worker:
                         register()
                 self.parts = order.parts
             if self.token != order.token:
-                self.token, self.library = order.token, Library(order.sources)
+                self.token = order.token
+                self.library = Library(order.sources)
             self.running += 1
         try:
             yield

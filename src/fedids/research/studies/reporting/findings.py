@@ -1,15 +1,12 @@
 """The sentences at the top of a study's report. Each names the metric that it speaks of."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from fedids.research.studies.reporting.columns import in_a_sentence, measure, model_name, share
-from fedids.research.studies.result import Contest, Contrast, Group, Place, Ranking, StudyResult, Transfer, UnseenGroup
+from fedids.research.studies.result import Contest, Contrast, Place, Ranking, StudyResult, Transfer, UnseenGroup
 from fedids.research.studies.significance import SIGNIFICANT
 from fedids.research.studies.transfer import AS_IT_IS
-from fedids.wording import listed
-
-_MANY_TWINS = 0.5
 
 
 def verdict(result: StudyResult) -> str:
@@ -37,55 +34,41 @@ def findings(result: StudyResult) -> Iterator[str]:
         yield from _of_contest(group)
 
 
-def unlike_classes(contest: Contest) -> Iterator[str]:
-    """A caution, if some of its variants could be ranked together only as attack against benign."""
-    rankings = contest["rankings"]
-    if len(rankings) > 1:
-        finest = {place["label"] for place in rankings[0]["places"]}
-        others = [f"“{place['label']}”" for place in rankings[-1]["places"] if place["label"] not in finest]
-        yield (
-            f"{contest['name']}: the {measure(rankings[0])} is not comparable with that of {listed(others)}, which "
-            f"is over other classes. All are ranked together only by {measure(rankings[-1])}."
-        )
-
-
-def many_twins(group: Group) -> Iterator[str]:
-    """A caution, if most test flows were trained on. A `test` file that repeats the training file shows here."""
-    shares = [twins["mean"] for arm in group["arms"] if (twins := arm["other"].get("twin_share"))]
-    if shares and min(shares) > _MANY_TWINS:
-        yield (
-            f"{group['name']}: {min(shares):.0%} of the test flows have an identical twin in training, which flatters "
-            "every score. A table gives the scores without them."
-        )
-
-
 def _labels(contests: Sequence[Contest]) -> set[str]:
     return {place["label"] for contest in contests for ranking in contest["rankings"] for place in ranking["places"]}
 
 
+def _has_rival(ranking: Ranking) -> bool:
+    return len(ranking["places"]) > 1
+
+
 def _main_ranking(contest: Contest) -> Ranking:
     """The finest one in which there is a rival."""
-    return max(contest["rankings"], key=lambda ranking: len(ranking["places"]) > 1)
+    return next(filter(_has_rival, contest["rankings"]), contest["rankings"][0])
 
 
 def _summing_up(rankings: dict[str, Ranking]) -> str:
-    name = max(rankings, key=lambda name: len(rankings[name]["places"]) > 1)
+    """Who wins most often by the main ranking's metric or, with too few rankings to count, how that one stands."""
+    name = next((name for name, ranking in rankings.items() if _has_rival(ranking)), next(iter(rankings)))
     metric = rankings[name]["metric"]
-    alike = [ranking for ranking in rankings.values() if ranking["metric"] == metric and len(ranking["places"]) > 1]
-    won = [ranking for ranking in alike if not _is_tie(ranking)]
-    wins = Counter(ranking["places"][0]["label"] for ranking in won)
-    label = max(wins, key=lambda label: wins[label], default=None)
+    alike = [ranking for ranking in rankings.values() if ranking["metric"] == metric and _has_rival(ranking)]
+    wins = defaultdict(list)
+    for ranking in alike:
+        if not _is_tie(ranking):
+            wins[ranking["places"][0]["label"]].append(ranking)
+    label = max(wins, key=lambda label: len(wins[label]), default=None)
     entered = sum(any(place["label"] == label for place in ranking["places"]) for ranking in alike)
     if label is None or entered < 2:
         where = f" ({name})" if len(rankings) > 1 else ""
         return f"{_standing(rankings[name], where, briefly=True)}."
 
-    clear = sum(_is_clear(ranking, *ranking["places"][:2]) for ranking in won if ranking["places"][0]["label"] == label)
-    leaders = " and ".join(f"“{each}”" for each in wins if wins[each] == wins[label])
-    if leaders != f"“{label}”":
-        return f"{leaders} each lead in {in_a_sentence(metric)} in {wins[label]} of {len(alike)} comparisons."
+    most = len(wins[label])
+    leaders = [f"“{each}”" for each, won in wins.items() if len(won) == most]
+    if len(leaders) > 1:
+        return f"{' and '.join(leaders)} each lead in {in_a_sentence(metric)} in {most} of {len(alike)} comparisons."
+    clear = sum(_is_clear(ranking, *ranking["places"][:2]) for ranking in wins[label])
     return (
-        f"“{label}” leads in {in_a_sentence(metric)} in {wins[label]} of its {entered} comparisons, "
+        f"“{label}” leads in {in_a_sentence(metric)} in {most} of its {entered} comparisons, "
         f"significantly in {clear or 'none'}."
     )
 
@@ -93,8 +76,8 @@ def _summing_up(rankings: dict[str, Ranking]) -> str:
 def _standing(ranking: Ranking, where: str, briefly: bool = False) -> str:
     first, *others = ranking["places"]
     score = share(first["score"])
-    detector = " with hybrids" if first["kind"] == "hybrid" else ""
-    what = f"{measure(ranking)}{where}{detector}"
+    whose = "the hybrids' " if first["kind"] == "hybrid" else ""
+    what = f"{whose}{measure(ranking)}{where}"
     if not others:
         return f"“{first['label']}” reaches {score} in {what}"
     second = others[0]
@@ -114,8 +97,8 @@ def _of_contest(contest: Contest, where: str = "") -> Iterator[str]:
 
 
 def _of_first_variant(ranking: Ranking) -> Iterator[str]:
-    """It is the study's subject, so its place is given even if two others are ahead. Every test of it comes first."""
-    leader, *_ = ranking["places"]
+    """It is the study's subject, so its place is given even if two others are ahead. The first test is always of it."""
+    leader = ranking["places"][0]
     for place in ranking["places"][2:]:
         if ranking["tests"] and place["label"] == ranking["tests"][0]["of"]:
             judgement, grounds = _judgement(ranking, leader, place)
@@ -149,12 +132,14 @@ def _of_hardest_attack(group: UnseenGroup) -> Iterator[str]:
             for attack, result in arm["attacks"].items()
             if (recall := result["models"][leader["kind"]].get("alerts_recall"))
         }
-        hardest = min(caught, key=lambda attack: caught[attack])
-        yield (
+        text = (
             f"“{arm['label']}” alerts on {share(scores.get('alerts_recall'))}% of the flows of an attack that was left "
-            f"out, and on {share(scores.get('alerts_fpr'), 2)}% of benign flows. It does worst on {hardest}, with "
-            f"{caught[hardest]:.1%}."
+            f"out, and on {share(scores.get('alerts_fpr'), 2)}% of benign flows."
         )
+        if len(caught) > 1:
+            hardest = min(caught, key=lambda attack: caught[attack])
+            text += f" It does worst on {hardest}, with {caught[hardest]:.1%}."
+        yield text
 
 
 def _is_tie(ranking: Ranking) -> bool:

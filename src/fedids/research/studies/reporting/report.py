@@ -1,20 +1,20 @@
 """A study's report: its verdict and findings, above the tables."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from fedids.files import write_atomically
 from fedids.reports import parts
 from fedids.reports.document import Document, Section
 from fedids.reports.files import markdown, write_document
+from fedids.research.studies.reporting.cautions import cautions
 from fedids.research.studies.reporting.columns import slug
-from fedids.research.studies.reporting.findings import findings, many_twins, unlike_classes, verdict
+from fedids.research.studies.reporting.findings import findings, verdict
 from fedids.research.studies.reporting.group_tables import group_parts
 from fedids.research.studies.reporting.transfer_tables import transfer_parts
 from fedids.research.studies.reporting.unseen_tables import unseen_parts
 from fedids.research.studies.reporting.variant_tables import search_parts, variant_parts
 from fedids.research.studies.result import StudyResult
-from fedids.wording import counted, grouped, listed
+from fedids.wording import listed
 
 
 def write_study_report(folder: Path, result: StudyResult) -> None:
@@ -39,19 +39,5 @@ def study_document(result: StudyResult) -> Document:
         sections.append(Section("What --full changes", [f"{result['full_form']}."]))
 
     title = f"fedids study: {result['title']}. Seeds: {listed(list(map(str, result['seeds'])), 10)}"
-    cautions = list(_cautions(result))
-    return Document(title, verdict(result), list(findings(result)), sections, cautions, about=result["about"])
-
-
-def _cautions(result: StudyResult) -> Iterator[str]:
-    if result["full_form"]:
-        yield "This is the study's cut form, not the one that --full runs."
-    if result["forced"]:
-        yield f"Set on every variant, in place of the file's values: {result['forced']}."
-    if failures := result["failures"]:
-        yield f"{counted(len(failures), 'cell')} failed, so the figures rest on fewer runs. {listed(failures, 3)}"
-    for group in result["groups"]:
-        yield from unlike_classes(group)
-        yield from many_twins(group)
-    yield from grouped({f"“{variant['label']}”": variant["remarks"] for variant in result["variants"]})
-    yield from parts.data_cautions(result["data"])
+    warnings = list(cautions(result))
+    return Document(title, verdict(result), list(findings(result)), sections, warnings, about=result["about"])
