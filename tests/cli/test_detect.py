@@ -212,11 +212,12 @@ def test_a_running_detect_takes_up_a_new_detector_and_keeps_it_over_a_damaged_on
     assert sum(counts(run).values()) > 2000 > sum(clean_counts().values())
 
 
-@pytest.mark.parametrize("recipe", ["behaviour", "default", "network"])
-def test_a_real_scan_in_a_real_benign_log_ranks_first(recipe, real_data, tmp_path):
+@pytest.mark.parametrize(("recipe", "logs"), [("behaviour", 2), ("default", None), ("network", None)])
+def test_a_real_scan_in_a_real_benign_log_ranks_first(recipe, logs, real_data, tmp_path):
     spec = importlib.util.spec_from_file_location("scan", Path(__file__).parents[2] / "benchmarks/hidden_scan.py")
     spec.loader.exec_module(scan := importlib.util.module_from_spec(spec))
-    fedids.train(scan.training_logs(real_data), tmp_path / "run", recipe=recipe, settings={"rounds": 20})
+    # Planting attacks takes seconds for each log.
+    fedids.train(scan.training_logs(real_data)[:logs], tmp_path / "run", recipe=recipe, settings={"rounds": 20})
     output = command("detect", tmp_path / "run", scan.merge(real_data, tmp_path), "--format", "csv")
     sources = pl.read_csv(io.StringIO(output), infer_schema=False)["src"].to_list()
     assert sources[0] == scan.SCANNER and sources.count(scan.SCANNER) <= 10
