@@ -1,4 +1,4 @@
-"""The fedids side of the benchmarks of networks, through the public API. Arguments: rows, sites, rounds, recipe."""
+"""The fedids side of training.py and models.py, through the public API. Arguments: rows, sites, rounds, recipe."""
 
 import sys
 import time
@@ -14,7 +14,6 @@ NAMES = np.array(["benign", *(f"class-{i}" for i in range(1, workload.CLASSES))]
 BARE = {"validation_fraction": 0, "hybrid_steps": 0}
 MODELS = {
     "cnn": ("fedavg", BARE | {"model": "cnn"}),
-    "wide": ("fedavg", BARE | {"hidden": [2048, 2048], "batch": 2048, "epochs": 1}),
     "lstm": ("iot-lstm", BARE),
     "transformer": ("iot-transformer", BARE | {"epochs": 1}),
     # These must hold some rows back for their threshold. They train on the 72 columns, as the PyTorch loop does.
