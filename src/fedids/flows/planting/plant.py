@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from fedids.flows.context.behaviour.addresses import Place, mixed
+from fedids.flows.context.behaviour.addresses import Place
 from fedids.flows.context.behaviour.enricher import Behaviour
+from fedids.flows.hashing import mixed
 from fedids.flows.planting import classes
 from fedids.flows.planting.episodes import DAY, HOST, HOUR, Episode, wide
 from fedids.flows.planting.repertoire import REPERTOIRE

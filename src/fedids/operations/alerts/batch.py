@@ -23,7 +23,7 @@ from fedids.operations.alerts.counting import (
     USERS,
     WEIGHT,
 )
-from fedids.operations.alerts.tally import Counted, identities
+from fedids.operations.alerts.tally import Counted, as_numbers, identities
 
 # So many of an alert's latest flows are kept whole.
 RECENT = 24
@@ -63,6 +63,7 @@ class Batch:
         self._stops = np.cumsum(sizes)
         self._starts = self._stops - sizes
         self._lists: dict[str, list] = {}
+        self._as_numbers: dict[str, np.ndarray] = {}
         self._counted: dict[str, Counted] = {}
 
     def parts(self) -> list[Part]:
@@ -92,7 +93,7 @@ class Batch:
             keys = self._flows[list(TALLIES[tally])]
             keys = keys.fill_null("") if tally == "sources" else keys
             rows = self._rows.copy()
-            rows[:, KEY] = identities(keys)
+            rows[:, KEY] = identities(map(self._key_numbers, keys))
             if tally == "targets":
                 rows[:, USERS], rows[:, CALLS] = self._numbers("users"), self._numbers("calls")
                 rows[:, NAME] = rows[:, ORIGIN] * (self._flows["name"] != "").fill_null(False).to_numpy()
@@ -115,6 +116,11 @@ class Batch:
         if column.name not in self._lists:
             self._lists[column.name] = column.to_list()
         return self._lists[column.name]
+
+    def _key_numbers(self, column: pl.Series) -> np.ndarray:
+        if column.name not in self._as_numbers:
+            self._as_numbers[column.name] = as_numbers(column)
+        return self._as_numbers[column.name]
 
     def _numbers(self, name: str) -> np.ndarray:
         column = self._flows[name]

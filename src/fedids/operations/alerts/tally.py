@@ -1,14 +1,14 @@
 """Counting an alert's destinations, ports and sources in bounded memory."""
 
-import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from fedids.flows.parsing.cells import row_hashes
+from fedids.flows.hashing import keys_of, mixed
 from fedids.operations.alerts.counting import CALLS, COLUMNS, FLOWS, KEY, MOST, NAME, ORIGIN, USERS, WEIGHT, added_up
 
 # With no more keys than this, every count is exact.
@@ -16,9 +16,8 @@ EXACT = 1024
 _KEPT = 256
 # Keys are dropped each time an alert has this many more flows, never at the end of a batch.
 _BLOCK = 1024
-_HASH_BYTES = 6
-_HASHES = 2 ** (8 * _HASH_BYTES)
-_EMPTY_HASH = hashlib.blake2s(digest_size=_HASH_BYTES)
+# Dropped keys are remembered by hashes below this.
+_HASHES = 2**48
 
 
 class Count(NamedTuple):
@@ -52,7 +51,7 @@ class Counted(NamedTuple):
 class Tally:
     """Counts by key. Where keys are too many the lightest are dropped, and only their number is remembered."""
 
-    # Remembering costs a hash for each key, and only `distinct` needs it.
+    # Remembering takes room in the store, and only `distinct` needs it.
     remembers: bool = True
     keys: list = field(default_factory=list)
     names: list[str | None] = field(default_factory=list)
@@ -76,10 +75,10 @@ class Tally:
             earlier += end - start
             start = end
             if earlier % _BLOCK == 0 and len(rows) > EXACT:
-                seen.append(rows[:, ORIGIN].copy())
+                seen.append(rows[:, KEY].copy())
                 rows = rows[_by_weight(rows)[:_KEPT]]
         if seen and self.remembers:
-            self.dropped = self._least_hashes(self._keys(flows, _each_once(np.concatenate(seen))))
+            self.dropped = self._least_hashes(np.concatenate(seen))
         self._fetch(flows, rows)
 
     def heaviest(self, most: int | None = None) -> list[int]:
@@ -94,7 +93,7 @@ class Tally:
         """Within about 3%, once keys have been dropped."""
         if not self.dropped:
             return len(self.keys)
-        last = self._least_hashes(self.keys)[-1]
+        last = self._least_hashes(self.rows[:, KEY])[-1]
         return max(EXACT + 1, round((EXACT - 1) * _HASHES / last))
 
     def plain(self) -> list[Any]:
@@ -111,7 +110,7 @@ class Tally:
         self.keys, self.names, self.dropped = list(keys if len(kinds) == 1 else map(tuple, keys)), list(names), dropped
         self.rows = np.zeros((len(rows), len(COLUMNS)), np.int64)
         columns = [keys] if len(kinds) == 1 else list(zip(*keys, strict=True))
-        self.rows[:, KEY] = identities(pl.DataFrame(dict(zip(kinds, columns, strict=True)), kinds))
+        self.rows[:, KEY] = identities(map(as_numbers, pl.DataFrame(dict(zip(kinds, columns, strict=True)), kinds)))
         self.rows[:, FLOWS:USERS] = np.array(sums, object).T.clip(-MOST, MOST)
         self.rows[:, USERS : CALLS + 1] = np.transpose([[each or 0 for each in column] for column in (users, calls)])
 
@@ -131,15 +130,19 @@ class Tally:
         coming = iter(new)
         return [next(coming) if origin > 0 else self.keys[-origin] for origin in origins.tolist()]
 
-    def _least_hashes(self, keys: list) -> list[int]:
-        hashes = _stored_hashes(keys)
+    def _least_hashes(self, keys: np.ndarray) -> list[int]:
+        hashes = keys & (_HASHES - 1)
         lower = hashes[hashes < (self.dropped[-1] if self.dropped else _HASHES)]
         return _each_once(np.concatenate([np.array(self.dropped, np.int64), lower]))[:EXACT].tolist()
 
 
-def identities(keys: pl.DataFrame) -> np.ndarray:
-    """The KEY of each row. It holds within this process only."""
-    return row_hashes(keys).to_numpy().view(np.int64)
+def as_numbers(column: pl.Series) -> np.ndarray:
+    return keys_of(column) if column.dtype == pl.String else column.fill_null(-1).to_numpy()
+
+
+def identities(columns: Iterable[np.ndarray]) -> np.ndarray:
+    """The KEY of each row, from its columns `as_numbers`. Those of dropped keys are stored."""
+    return reduce(mixed, columns, np.zeros(1, np.uint64)).view(np.int64)
 
 
 def _by_weight(rows: np.ndarray) -> np.ndarray:
@@ -150,16 +153,3 @@ def _each_once(numbers: np.ndarray) -> np.ndarray:
     """In order. NumPy's `unique` is many times slower."""
     numbers = np.sort(numbers)
     return numbers[np.append(True, numbers[1:] != numbers[:-1])]
-
-
-def _stored_hashes(keys: list) -> np.ndarray:
-    """These are the same in every process."""
-    digests = []
-    for text in map(str.encode, map(repr, keys)):
-        # Copying a hash that has taken nothing is much faster than making one.
-        state = _EMPTY_HASH.copy()
-        state.update(text)
-        digests.append(state.digest())
-    padded = np.zeros((len(keys), 8), np.uint8)
-    padded[:, -_HASH_BYTES:] = np.frombuffer(b"".join(digests), np.uint8).reshape(-1, _HASH_BYTES)
-    return padded.view(">i8")[:, 0].astype(np.int64)

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from fedids.flows.hashing import STEP, stirred
 from fedids.flows.parsing.cells import distinct_rows
 from fedids.operations.alerts.alert import MANY
 
@@ -104,11 +105,8 @@ def _checksums(words: pl.Series) -> np.ndarray:
 
 
 def _mixed(columns: Sequence[np.ndarray]) -> np.ndarray:
-    """One 64-bit hash for each row, by the last steps of SplitMix64."""
+    """One 64-bit hash for each row."""
     state = np.zeros(len(columns[0]), np.uint64)
     for column in columns:
-        state += column.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
-        state = (state ^ state >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-        state = (state ^ state >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-        state ^= state >> np.uint64(31)
+        state = stirred(state + column.astype(np.uint64) + STEP)
     return state

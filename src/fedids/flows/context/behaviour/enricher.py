@@ -7,11 +7,12 @@ import numpy as np
 import polars as pl
 
 from fedids.flows.context.behaviour import events, records, sums
-from fedids.flows.context.behaviour.addresses import Place, mixed
+from fedids.flows.context.behaviour.addresses import Place
 from fedids.flows.context.behaviour.fields import COLUMN, FIELDS
 from fedids.flows.context.behaviour.kernels import HORIZON, time_calls
 from fedids.flows.context.behaviour.services import Service, service_of
 from fedids.flows.context.behaviour.table import Table, Visit
+from fedids.flows.hashing import mixed
 
 # Each table's most keys, and its records. Full, they take about 550 MB together.
 _TABLES = {

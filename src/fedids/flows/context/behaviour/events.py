@@ -3,8 +3,9 @@
 import numpy as np
 import polars as pl
 
-from fedids.flows.context.behaviour.addresses import Place, is_multicast, keys_of
+from fedids.flows.context.behaviour.addresses import Place, is_multicast
 from fedids.flows.context.behaviour.services import Service, Transport, service_of
+from fedids.flows.hashing import keys_of
 
 # `sent` and `received` are IP bytes, and `packets` those sent. They and `failed` are NaN where the sensor cannot tell.
 EVENT = np.dtype(

@@ -1,4 +1,4 @@
-"""Compiled loops for keys, for the index of a table, and for the gaps between calls."""
+"""Compiled loops for the index of a table, and for the gaps between calls."""
 
 import numpy as np
 
@@ -21,18 +21,6 @@ _NO_GAP = 2**31 - GAPS
 
 # One entry of a table's index. `record` counts from 1, and is 0 where the entry is free.
 ENTRY = np.dtype([("key", np.uint64), ("last", np.uint32), ("record", np.uint32), ("credit", np.uint32)])
-
-
-@compiled
-def hash_texts(text: np.ndarray, lengths: np.ndarray, keys: np.ndarray) -> None:
-    """FNV-1a of each of the texts, which lie end to end."""
-    start = 0
-    for i in range(len(keys)):
-        key = np.uint64(0xCBF29CE484222325)
-        for j in range(start, start + lengths[i]):
-            key = (key ^ np.uint64(text[j])) * np.uint64(0x100000001B3)
-        keys[i] = key
-        start += lengths[i]
 
 
 @compiled
